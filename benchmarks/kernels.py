@@ -4,19 +4,20 @@ import argparse
 import functools
 import os
 import re
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+from alternatives import Alternatives, compare_with_tuned, compile_alternatives
 from kernel_bars import copy_share, print_bars, speed
 from kernel_cases import FAMILIES, Case, Function
-from library import TOOL, Library, compile_module
+from library import Library, compile_module
 from measure import (
     Job,
     Results,
-    check_accuracy,
+    allowed_error,
+    check_error,
     copy_bandwidth,
     describe_machine,
     geometric_mean,
@@ -26,6 +27,7 @@ from measure import (
 from torch import Tensor
 
 ROTATED_BYTES = 128 * 2**20
+PROCESSES = 12
 
 
 class Wrapper(torch.nn.Module):
@@ -45,43 +47,67 @@ def as_list(result: Any) -> list[Tensor]:
     return [result] if isinstance(result, Tensor) else list(result)
 
 
-def check(case: Case, inputs: list[Tensor], outputs: list[Tensor], own: list[Tensor]) -> None:
+def checker(case: Case, inputs: list[Tensor], own: list[Tensor]) -> Callable[[list[Tensor]], None]:
     last = slice(-1, None) if case.batched else slice(None)
     wide = [
         x.double() if x.is_floating_point() else x
         for x in (x[last] if i in case.batched else x for i, x in enumerate(inputs))
     ]
-    for got, same_dtype, exact in zip(outputs, own, as_list(case.function(*wide)), strict=True):
-        check_accuracy(got[last], same_dtype[last], exact)
+    exact = as_list(case.function(*wide))
+    allowed = [allowed_error(same_dtype[last], expected) for same_dtype, expected in zip(own, exact, strict=True)]
+
+    def check(outputs: list[Tensor]) -> None:
+        for got, expected, most in zip(outputs, exact, allowed, strict=True):
+            check_error(got[last], expected, most)
+
+    return check
 
 
-def time_case(case: Case, bundle: Path, peers: dict[str, Function]) -> Results:
+def time_case(case: Case, bundle: Path, peers: dict[str, Function], alternatives: Alternatives | None) -> Results:
     inputs = case.make_inputs()
     own = as_list(case.function(*inputs))
+    check = checker(case, inputs, own)
     moved = sum(x.nbytes for x in inputs + own)
     sets = [inputs] + [case.make_inputs() for _ in range(min(ROTATED_BYTES // moved + 1, 200))]
-    outputs = [[torch.full(x.shape, torch.nan, dtype=x.dtype, device="cuda") for x in own] for _ in sets]
-    library = Library(bundle)
-    calls = [library.bind(given, wanted) for given, wanted in zip(sets, outputs, strict=True)]
-    calls[0]()
-    check(case, inputs, outputs[0], own)
-    times = {name: time_in_graph([functools.partial(peer, *given) for given in sets]) for name, peer in peers.items()}
-    return {"ingot": time_in_graph(calls), "peers": times, "bytes": moved, "occurrences": case.occurrences}
+    outputs = [[torch.empty(x.shape, dtype=x.dtype, device="cuda") for x in own] for _ in sets]
+
+    def check_and_time(bundle: Path) -> float:
+        library = Library(bundle)
+        calls = [library.bind(given, wanted) for given, wanted in zip(sets, outputs, strict=True)]
+        for output in outputs[0]:
+            output.fill_(torch.nan)
+        calls[0]()
+        check(outputs[0])
+        first = [output.clone() for output in outputs[0]]
+        microseconds = time_in_graph(calls)
+        if not all(map(torch.equal, first, outputs[0])):
+            raise ArithmeticError("wrong: the same inputs gave other bits")
+        return microseconds
+
+    row: Results = {"ingot": check_and_time(bundle), "bytes": moved, "occurrences": case.occurrences}
+    row["peers"] = {
+        name: time_in_graph([functools.partial(peer, *given) for given in sets]) for name, peer in peers.items()
+    }
+    if alternatives is not None:
+        row |= compare_with_tuned(row["ingot"], alternatives, check_and_time)
+    return row
 
 
-def prepare(work: Path, cases: dict[str, Case], with_peers: bool) -> Callable[[], Results]:
+def prepare(work: Path, cases: dict[str, Case], with_peers: bool, tune: bool) -> Callable[[], Results]:
     torch._dynamo.config.recompile_limit = 1000
     torch.backends.cudnn.benchmark = True
     timers = {}
     for name, case in cases.items():
         inputs = case.make_inputs()
         peers = {peer: wrap(case.function) for peer, wrap in case.peers.items() if with_peers}
-        for peer in peers.values():
-            peer(*inputs)
-        bundle = compile_module(case_folder(work, name), Wrapper(case.function), inputs)
-        timers[name] = functools.partial(time_case, case, bundle, peers)
+        if "compile" in peers:
+            peers["compile"](*inputs)
+        folder = case_folder(work, name)
+        bundle = compile_module(folder, Wrapper(case.function), inputs)
         del inputs
         torch.cuda.empty_cache()
+        alternatives = compile_alternatives(folder) if tune else None
+        timers[name] = functools.partial(time_case, case, bundle, peers, alternatives)
 
     def time_all() -> Results:
         results: Results = {}
@@ -94,22 +120,6 @@ def prepare(work: Path, cases: dict[str, Case], with_peers: bool) -> Callable[[]
         return results
 
     return time_all
-
-
-def against_tuned(folder: Path) -> float | None:
-    """The speed of the cost model's choices against the best that `ingot tune` finds, both as it times them."""
-    report = folder / "tune.log"
-    if not report.exists():
-        command = [TOOL, "tune", str(folder / "model.pt2"), "-o", str(folder / "tuned.txt")]
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
-        if done.returncode != 0:
-            return None
-        report.write_text(done.stdout)
-    # Each problem is a heading, and then its candidates from the fastest down.
-    problems = re.split(r"^\S.*\n", report.read_text(), flags=re.MULTILINE)[1:]
-    best = sum(float(re.findall(r"(\S+) us  ", problem)[0]) for problem in problems)
-    chosen = sum(map(float, re.findall(r"(\S+) us  .*the cost model's choice", report.read_text())))
-    return best / chosen if problems else 1.0
 
 
 def print_family(family: str, rows: Results) -> None:
@@ -133,6 +143,8 @@ def print_family(family: str, rows: Results) -> None:
             f"{row['against_tuned']:.2f}" if row.get("against_tuned") else "",
         ]
         print(f"| {name} | {row['ingot']:.1f} | {' | '.join(cells)} |")
+        for configuration, reason in row.get("dropped", {}).items():
+            print(f"| {name} | dropped {configuration}: {reason} |")
     if speeds:
         mean, lowest = geometric_mean(speeds.values()), min(speeds.values())
         print(f"\nGeometric mean {mean:.2f} of the best peer's speed; lowest {lowest:.2f}.")
@@ -154,10 +166,10 @@ def main() -> None:
     cases = {f"{family}: {case.name}": case for family in FAMILIES for case in FAMILIES[family]()}
     names = [name for name in cases if name.split(":")[0] in options.families and re.search(options.match, name)]
     # Cases share processes, since each takes seconds to start.
-    shares = [names[first::12] for first in range(min(12, len(names)))]
+    shares = [names[first::PROCESSES] for first in range(min(PROCESSES, len(names)))]
     jobs: dict[str, Job] = {
         "; ".join(share): functools.partial(
-            prepare, options.work, {name: cases[name] for name in share}, not options.no_peers
+            prepare, options.work, {name: cases[name] for name in share}, not options.no_peers, options.tune
         )
         for share in shares
     }
@@ -167,9 +179,6 @@ def main() -> None:
         for job, share in zip(jobs, shares, strict=True)
         for name in share
     }
-    for name, row in rows.items():
-        if options.tune and "ingot" in row:
-            row["against_tuned"] = against_tuned(case_folder(options.work, name))
     print(f"{describe_machine()}.")
     for family in options.families:
         print_family(family, {name.split(": ")[1]: rows[name] for name in names if name.startswith(family + ":")})

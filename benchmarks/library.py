@@ -62,9 +62,13 @@ def compile_module(
         program.example_inputs = None
         torch.export.save(program, folder / "partial.pt2")
         (folder / "partial.pt2").rename(model)
+    return compile_export(model, folder / "bundle", tuning, target)
+
+
+def compile_export(model: Path, bundle: Path, tuning: Path, target: str = "cuda:sm_90a") -> Path:
     flags = ["--target", target, *(["--tuning", str(tuning)] if tuning.exists() else [])]
-    subprocess.run([TOOL, "compile", model, "-o", folder / "bundle", *flags], check=True, stdout=subprocess.DEVNULL)
-    return folder / "bundle"
+    subprocess.run([TOOL, "compile", model, "-o", bundle, *flags], check=True, stdout=subprocess.DEVNULL)
+    return bundle
 
 
 def describe(tensors: Sequence[Tensor]) -> "ctypes.Array[DLTensor]":

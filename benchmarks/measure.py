@@ -1,6 +1,7 @@
 """The rules of measurement that all benchmarks share."""
 
 import ctypes
+import fcntl
 import gc
 import json
 import math
@@ -26,12 +27,20 @@ Results = dict[str, Any]
 Job = Callable[[], Callable[[], Results]]
 
 
-def check_accuracy(got: Tensor, own_dtype: Tensor, exact: Tensor) -> None:
-    """At most twice PyTorch's own error against float64, plus one ulp of the largest output."""
-    ulp = torch.finfo(got.dtype).eps * 2 ** math.floor(math.log2(exact.abs().max().item()))
-    error, allowed = (got - exact).abs().max().item(), 2 * (own_dtype - exact).abs().max().item() + ulp
+def allowed_error(own_dtype: Tensor, exact: Tensor) -> float:
+    """Twice PyTorch's own error against float64, plus one ulp of the largest output."""
+    ulp = torch.finfo(own_dtype.dtype).eps * 2 ** math.floor(math.log2(exact.abs().max().item()))
+    return float(2 * (own_dtype - exact).abs().max().item() + ulp)
+
+
+def check_error(got: Tensor, exact: Tensor, allowed: float) -> None:
+    error = torch.linalg.vector_norm(got - exact, math.inf).item()
     if not error <= allowed:
         raise ArithmeticError(f"wrong: the error is {error:.3g}, and {allowed:.3g} is allowed")
+
+
+def check_accuracy(got: Tensor, own_dtype: Tensor, exact: Tensor) -> None:
+    check_error(got, exact, allowed_error(own_dtype, exact))
 
 
 def captured(call: Callable[[], object]) -> Callable[[], None]:
@@ -40,8 +49,11 @@ def captured(call: Callable[[], object]) -> Callable[[], None]:
     with torch.cuda.stream(stream):
         call()
         call()
-    with torch.cuda.graph(graph, stream=stream):
+        stream.synchronize()
+        # torch.cuda.graph would also empty the allocator's cache, which takes longer than timing a kernel.
+        graph.capture_begin()
         call()
+        graph.capture_end()
     return graph.replay
 
 
@@ -86,11 +98,26 @@ def geometric_mean(values: Iterable[float]) -> float:
     return statistics.geometric_mean(list(values) or [math.nan])
 
 
-def serve(job: Job, pipe: Connection) -> None:
+def autotune_in_turns(lock_file: Path) -> None:
+    """Peers compile side by side, and would choose badly if they also timed their candidates so."""
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    alone = benchmarker.benchmark_gpu
+
+    def in_turn(*arguments: Any, **options: Any) -> Any:
+        with lock_file.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return alone(*arguments, **options)
+
+    benchmarker.benchmark_gpu = in_turn  # type: ignore[method-assign]
+
+
+def serve(job: Job, pipe: Connection, lock_file: Path) -> None:
     os.setsid()
     ctypes.CDLL(None).prctl(SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     torch.set_num_threads(1)
     try:
+        autotune_in_turns(lock_file)
         with torch.no_grad():
             timer = job()
             gc.collect()
@@ -106,6 +133,7 @@ def serve(job: Job, pipe: Connection) -> None:
 def run_jobs(jobs: dict[str, Job], file: Path, compile_limit: float, timing_limit: float = 60) -> Results:
     """Compiles side by side, then times one job at a time on an idle GPU. Jobs already in `file` are kept."""
     results: Results = json.loads(file.read_text()) if file.exists() else {}
+    file.parent.mkdir(parents=True, exist_ok=True)
     pending = [name for name in jobs if "error" in results.get(name, {"error": ""})]
     context, deadline = multiprocessing.get_context("fork"), time.monotonic() + compile_limit
     processes: dict[str, Any] = {}
@@ -114,7 +142,6 @@ def run_jobs(jobs: dict[str, Job], file: Path, compile_limit: float, timing_limi
 
     def finish(name: str, result: Results) -> None:
         results[name] = result
-        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(results, indent=1))
         print(name, result if len(str(result)) < 200 else "", file=sys.stderr, flush=True)
         if name in processes:
@@ -129,7 +156,7 @@ def run_jobs(jobs: dict[str, Job], file: Path, compile_limit: float, timing_limi
     while (pending or compiling) and time.monotonic() < deadline:
         while pending and len(compiling) < len(os.sched_getaffinity(0)):
             name, (ours, theirs) = pending.pop(0), context.Pipe()
-            processes[name] = context.Process(target=serve, args=(jobs[name], theirs))
+            processes[name] = context.Process(target=serve, args=(jobs[name], theirs, file.with_suffix(".lock")))
             processes[name].start()
             theirs.close()
             compiling[ours] = name

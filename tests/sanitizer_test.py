@@ -1,0 +1,57 @@
+"""compute-sanitizer's memcheck and racecheck over each family of kernels, at sizes that do not divide their tiles."""
+
+import shutil
+
+import pytest
+import torch
+from harness import TOOL, Bundle, output_of
+from rows_test import backward_inputs, forward, layer_norm_backward
+from torch.nn import functional
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")]
+
+
+def halves(*shapes):
+    return [torch.randn(shape).half() for shape in shapes]
+
+
+def rows_forward(rows, width):
+    return forward, [*halves(*[(rows, width)] * 4, (width,)), torch.randint(width, (rows,))]
+
+
+def gemms(weight, *xs):
+    return [functional.gelu(x @ weight.mT) for x in xs]
+
+
+def attention(q, k, v):
+    attend = functional.scaled_dot_product_attention
+    return attend(q, k, v, is_causal=True, enable_gqa=True), attend(q[:, :, :1], k, v, enable_gqa=True)
+
+
+def convolutions(x, dense, depthwise):
+    return functional.conv2d(functional.conv2d(x, dense, padding=1).relu(), depthwise, stride=2, groups=72)
+
+
+TENSOR_CORES = {
+    "gemm": lambda: (gemms, halves((203, 1096), (1, 1096), (77, 1096), (1100, 1096))),
+    "attention": lambda: (attention, halves((1, 4, 301, 64), (1, 2, 301, 64), (1, 2, 301, 64))),
+    "conv": lambda: (convolutions, halves((2, 40, 13, 19), (72, 40, 3, 3), (72, 1, 3, 3))),
+}
+ROWS = {
+    "narrow_rows": lambda: rows_forward(35, 1027),
+    "few_wide_rows": lambda: rows_forward(3, 20011),
+    "many_wide_rows": lambda: rows_forward(270, 40009),
+    "narrow_backward": lambda: (layer_norm_backward, backward_inputs((2003,), 1029, torch.float16)),
+    "wide_backward": lambda: (layer_norm_backward, backward_inputs((611,), 20011, torch.float16)),
+}
+CASES = [("cuda:sm_90a", name) for name in TENSOR_CORES | ROWS] + [("cuda:sm_80", name) for name in TENSOR_CORES]
+
+
+@pytest.mark.parametrize(("gpu", "name"), CASES)
+def test_the_sanitizer_is_clean(tmp_path, gpu, name):
+    function, inputs = (TENSOR_CORES | ROWS)[name]()
+    bundle = Bundle(tmp_path, function, inputs, target=gpu)
+    bundle.run(*inputs)
+    run = [TOOL, "run", bundle.path, "--inputs", tmp_path / "in", "--outputs", tmp_path / "out"]
+    for tool in ("memcheck", "racecheck"):
+        assert "SUMMARY: 0 " in output_of("compute-sanitizer", "--tool", tool, "--error-exitcode", 1, *run)
