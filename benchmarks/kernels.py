@@ -21,6 +21,7 @@ from measure import (
     copy_bandwidth,
     describe_machine,
     geometric_mean,
+    memory_releaser,
     run_jobs,
     time_in_graph,
 )
@@ -111,12 +112,16 @@ def prepare(work: Path, cases: dict[str, Case], with_peers: bool, tune: bool) ->
 
     def time_all() -> Results:
         results: Results = {}
-        bandwidth = copy_bandwidth()
+        release_memory, bandwidth = memory_releaser(), copy_bandwidth()
         for name, timer in timers.items():
+            free, total = torch.cuda.mem_get_info()
+            if free < total / 4:
+                release_memory()
             try:
                 results[name] = {**timer(), "copy_bandwidth": bandwidth}
             except ArithmeticError as error:
                 results[name] = {"wrong": str(error)}
+        release_memory()
         return results
 
     return time_all

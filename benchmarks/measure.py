@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import functools
 import gc
 import json
 import math
@@ -21,6 +22,9 @@ import torch
 from torch import Tensor
 
 SET_PARENT_DEATH_SIGNAL = 1
+# The driver wipes the memory of a process that ends, which takes a tenth of the GPU's bandwidth for a while.
+# So a job that has been timed stays until all have.
+WIPING_SECONDS = 1
 
 Results = dict[str, Any]
 # A job compiles what it needs, and returns a function that times it.
@@ -43,15 +47,26 @@ def check_accuracy(got: Tensor, own_dtype: Tensor, exact: Tensor) -> None:
     check_error(got, exact, allowed_error(own_dtype, exact))
 
 
+@functools.cache
+def capturing_place() -> tuple[torch.cuda.Stream, torch.cuda.CUDAGraph]:
+    """One stream, and a graph that keeps one pool alive, so that each capture reuses the memory of the last."""
+    stream, owner = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        owner.capture_begin()
+        torch.zeros(1, device="cuda")
+        owner.capture_end()
+    return stream, owner
+
+
 def captured(call: Callable[[], object]) -> Callable[[], None]:
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    (stream, owner), graph = capturing_place(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         call()
         call()
         stream.synchronize()
         # torch.cuda.graph would also empty the allocator's cache, which takes longer than timing a kernel.
-        graph.capture_begin()
+        graph.capture_begin(owner.pool())
         call()
         graph.capture_end()
     return graph.replay
@@ -94,6 +109,23 @@ def copy_bandwidth() -> float:
     return 2 * source.nbytes / median_on_device(lambda: target.copy_(source))
 
 
+def memory_releaser() -> Callable[[], None]:
+    """Its result gives back cached memory, and waits until the driver has wiped it and copies are as fast as now."""
+    source, target = torch.randn(2, 2**26, device="cuda")
+    copy = functools.partial(target.copy_, source)
+    usual = median_on_device(copy)
+
+    def release() -> None:
+        capturing_place.cache_clear()
+        torch.cuda.empty_cache()
+        start = last_slow = time.monotonic()
+        while time.monotonic() < min(last_slow + WIPING_SECONDS / 4, start + 5 * WIPING_SECONDS):
+            if median_on_device(copy) > 1.03 * usual:
+                last_slow = time.monotonic()
+
+    return release
+
+
 def geometric_mean(values: Iterable[float]) -> float:
     return statistics.geometric_mean(list(values) or [math.nan])
 
@@ -125,6 +157,7 @@ def serve(job: Job, pipe: Connection, lock_file: Path) -> None:
             pipe.send(None)
             pipe.recv()
             pipe.send(timer())
+            pipe.recv()
     except Exception as error:
         traceback.print_exc()
         pipe.send({"error": str(error)[-200:]})
@@ -144,8 +177,9 @@ def run_jobs(jobs: dict[str, Job], file: Path, compile_limit: float, timing_limi
         results[name] = result
         file.write_text(json.dumps(results, indent=1))
         print(name, result if len(str(result)) < 200 else "", file=sys.stderr, flush=True)
-        if name in processes:
-            os.killpg(processes[name].pid, signal.SIGKILL)
+        if name in processes and "error" in result:
+            os.killpg(processes.pop(name).pid, signal.SIGKILL)
+            time.sleep(WIPING_SECONDS)
 
     def receive(pipe: Any, seconds: float) -> Results | None:
         try:
@@ -168,9 +202,12 @@ def run_jobs(jobs: dict[str, Job], file: Path, compile_limit: float, timing_limi
                 ready[pipe] = name
     for name in [*pending, *compiling.values()]:
         finish(name, {"error": f"not compiled in {compile_limit:.0f} s"})
+    time.sleep(WIPING_SECONDS)
     for pipe, name in sorted(ready.items(), key=lambda entry: entry[1]):
         pipe.send(None)
         finish(name, receive(pipe, timing_limit) or {})
+    for process in processes.values():
+        os.killpg(process.pid, signal.SIGKILL)
     return results
 
 

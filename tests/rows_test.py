@@ -164,9 +164,44 @@ def test_tune_finds_that_the_layouts_agree(tmp_path, target):
     assert "_cluster" in report.stdout and "_prefetch" in report.stdout
 
 
+def all_of_one_kind(kind, rows, width, dtype):
+    if kind == "backward":
+        return layer_norm_backward, backward_inputs((rows,), width, dtype)
+    x, weight = (3 * torch.randn(rows, width) + 5).to(dtype), torch.randn(width).to(dtype)
+    functions = {
+        "norm": lambda x, weight: (functional.layer_norm(x, [width], weight, weight.flip(0)),),
+        "one pass": lambda x, weight: (x.logsumexp(-1),),
+        "unreduced": lambda x, weight: (x * x[:, :1],),
+    }
+    return functions[kind], (x, weight)
+
+
+# The exported size picks the layout, so a few rows can check what is chosen for more than a cache holds.
+@pytest.mark.parametrize(
+    ("kind", "rows", "width", "dtype", "layout"),
+    [
+        ("norm", 270, 2304, torch.float16, "256x16_prefetch"),
+        ("norm", 66, 12300, torch.float32, "512x28_prefetch"),
+        ("norm", 67, 40009, torch.bfloat16, "1024x40_cluster4_prefetch"),
+        ("one pass", 37, 1500, torch.float32, "32x48"),
+        ("unreduced", 33, 2051, torch.float32, "512x4"),
+        ("backward", 4500, 512, torch.bfloat16, "32x16_block256_prefetch_early"),
+        ("backward", 250, 16384, torch.float16, "1024x16_cluster4_block256_prefetch_early"),
+    ],
+)
+def test_layouts_for_rows_that_come_from_memory(tmp_path, target, kind, rows, width, dtype, layout):
+    function, inputs = all_of_one_kind(kind, rows, width, dtype)
+    many = [torch.empty(2**25 // width, *x.shape[1:], dtype=x.dtype) if x.ndim == 2 else x for x in inputs]
+    sizes = [{0: Dim("rows")} if x.ndim == 2 else None for x in inputs]
+    bundle = Bundle(tmp_path, function, many, target=target, dynamic_shapes=sizes)
+    listing = ingot("inspect", tmp_path / "model.pt2", "--candidates", "--target", target).stdout
+    assert listing.split(": ")[1].split()[0] == layout
+    check(bundle(*inputs), function, inputs)
+
+
 @pytest.mark.parametrize("gpu", ["cuda:sm_90a", "cuda:sm_80"])
 def test_wide_rows_compile_for_gpus(tmp_path, gpu):
-    inputs = (torch.randn(300, 20011).bfloat16(), *backward_inputs((40,), 9001, torch.bfloat16))
+    inputs = (torch.randn(300, 40009).bfloat16(), *backward_inputs((40,), 9001, torch.bfloat16))
     bundle = Bundle(tmp_path, wide_softmax_and_gradients, inputs, "--no-build", target=gpu)
     sources = "".join(file.read_text() for file in (bundle.path / "kernels").rglob("*.cu"))
     assert sources.count("reduce_cluster") == (2 if gpu == "cuda:sm_90a" else 0)

@@ -43,6 +43,7 @@ ROWS = {
     "many_wide_rows": lambda: rows_forward(270, 40009),
     "narrow_backward": lambda: (layer_norm_backward, backward_inputs((2003,), 1029, torch.float16)),
     "wide_backward": lambda: (layer_norm_backward, backward_inputs((611,), 20011, torch.float16)),
+    "aligned_backward": lambda: (layer_norm_backward, backward_inputs((801,), 16384, torch.float16)),
 }
 CASES = [("cuda:sm_90a", name) for name in TENSOR_CORES | ROWS] + [("cuda:sm_80", name) for name in TENSOR_CORES]
 

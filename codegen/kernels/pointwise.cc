@@ -10,23 +10,26 @@ namespace {
 
 using Fill = std::function<void(TileWriter&, Expr position)>;
 
+// A GPU starts about one block in a nanosecond, and in that time its memory can move more than 128 packs.
+int block_threads_for(int64_t packs) { return packs >= 1 << 22 ? 512 : 128; }
+
 void launch_over_elements(const Lowering& lowering, const std::string& family, const std::string& layer, Expr count,
                           const TileWriter::Options& options, const Fill& fill) {
-  constexpr int kThreads = 128;
   if (count == 0) return;
   KernelBuilder builder(lowering, layer);
   TileWriter tile(builder, options);
   const Expr packs = floor_div(count, options.lanes);
+  const int threads = block_threads_for(lowering.example(packs));
   fill(tile, tile.variable("pack", packs) * options.lanes + tile.lane());
 
   CodeWriter& out = builder.body();
-  out.line("const Index pack = Index(block) * {} + Index(threadIdx.x);", kThreads);
+  out.line("const Index pack = Index(block) * {} + Index(threadIdx.x);", threads);
   out.line("if (pack >= {}) return;", builder.text(packs));
   write_around_wait(out, tile);
   builder.add_launch({.family = family,
                       .header = "reduce.h",
-                      .threads = kThreads,
-                      .blocks = ceil_div(packs, kThreads),
+                      .threads = threads,
+                      .blocks = ceil_div(packs, threads),
                       .elements = count,
                       .shares_launch = true});
 }

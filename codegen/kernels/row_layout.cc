@@ -6,6 +6,7 @@
 #include "codegen/kernels/generators.h"
 #include "codegen/kernels/row_reads.h"
 #include "codegen/kernels/row_rounds.h"
+#include "codegen/support/text.h"
 
 namespace ingot {
 namespace {
@@ -19,6 +20,11 @@ constexpr int kMultiprocessorRegisters = 65536;
 constexpr int64_t kWidestPlainRow = 8192;
 // A window's ends cost every thread a second tile, which a short row does not repay.
 constexpr int64_t kWidestUnwindowedRow = 1024;
+constexpr int kCacheLineBytes = 128;
+// Rows that together are larger come from memory, not from L2.
+constexpr int64_t kCachedBytes = int64_t{48} << 20;
+// What memory delivers in a little more than its latency under load.
+constexpr int64_t kPrefetchBytes = int64_t{6} << 20;
 
 // Elements for a thread, and the most threads in a block.
 using Shapes = std::vector<std::pair<int, int>>;
@@ -39,19 +45,26 @@ class Candidates {
         row_count_(row_count(lowering.graph, group)),
         rows_(std::max<int64_t>(lowering.example(row_count_), 1)),
         width_(width),
+        type_(type),
         column_sums_(static_cast<int>(column_sums_of(lowering.graph, group).size())) {
     const Expr size = group.width.value_or(1);
     const int most_lanes = widest_lanes(0, type);
     const RowReads reads = find_row_reads(lowering, group, most_lanes);
-    const bool stores = stores_elements(lowering, group);
+    const auto stored =
+        std::ranges::count_if(element_members(group), [&](NodeId id) { return lowering.storage.contains(id); });
     lanes_ = widest_lanes(size, type);
     windowed_ =
-        (lanes_ < most_lanes || reads.unaligned) && (reads.contiguous || stores) && width > kWidestUnwindowedRow;
+        (lanes_ < most_lanes || reads.unaligned) && (reads.contiguous || stored > 0) && width > kWidestUnwindowedRow;
     if (windowed_) lanes_ = most_lanes;
     packs_ = std::max<int64_t>(windowed_ ? (width + 1) / lanes_ - 1 : divide_up(width, lanes_), 1);
     usual_packs_ = std::min(packs_, lowering.example(size) / lanes_);
     element_bytes_ = std::max(reads.element_bytes, lanes_ == 1 ? 4 : 2);
     working_registers_ = windowed_ || reads.per_row ? 40 : 32;
+    row_bytes_ = std::max<int64_t>(lowering.example(size), 1) * element_bytes_;
+    reads_one_tensor_ = reads.element_bytes <= byte_size(type);
+    loads_columns_ = reads.per_column;
+    // A result takes the registers of the element that it came from, and there are none to spare for unpacking.
+    may_store_last_ = reads.per_column && stored == 1 && type == DType::kF32 && !windowed_ && width > kWidestPlainRow;
     const size_t rounds = plan_rounds(lowering.graph, group, true).size();
 
     if (rounds == 0) {
@@ -59,7 +72,8 @@ class Candidates {
     } else if (column_sums_ > 0) {
       add_column_summing();
     } else {
-      width <= kWidestPlainRow ? add_plain() : add_wide(rounds == 1 && !stores);
+      const bool is_one_pass = rounds == 1 && stored == 0;
+      width <= kWidestPlainRow ? add_plain(is_one_pass) : add_wide(is_one_pass);
     }
     std::ranges::stable_partition(layouts, [](const RowLayout& layout) {
       return layout.cluster <= kClusterMultiprocessors * std::max(layout.blocks_per_multiprocessor, 1);
@@ -71,11 +85,30 @@ class Candidates {
  private:
   void add(RowLayout layout) {
     layout.windowed = windowed_;
+    // Whole cache lines for a warp save partial writes, but the rows of a slot must all have the same window.
+    const bool aligns_to_lines = layout.slots == 0 && layout.row_threads >= kCacheLineBytes;
+    layout.window_alignment = aligns_to_lines ? kCacheLineBytes / byte_size(type_) : lanes_;
     if (std::ranges::count(layouts, layout.name(), &RowLayout::name) == 0) layouts.push_back(layout);
   }
 
   // Few rows are spread thinly to cut latency; many keep more loads in flight per thread.
   bool has_few_rows() const { return rows_ < 2 * int64_t{target_.multiprocessors} && packs_ > 128; }
+
+  bool comes_from_memory() const { return rows_ > kCachedBytes / row_bytes_; }
+
+  RowLayout prefetching(RowLayout layout) const {
+    // Weights too large for L1 compete with the rows for L2.
+    const bool shares_cache = loads_columns_ && layout.cluster > 1 && !windowed_;
+    const int64_t rows = divide_up(kPrefetchBytes / (shares_cache ? 2 : 1), row_bytes_);
+    layout.rows_ahead = static_cast<int>(std::min<int64_t>(rows, 2 * int64_t{target_.multiprocessors}));
+    return layout;
+  }
+
+  // A block's loads wait for no reduction but its own, so several blocks on a multiprocessor keep memory busy. That
+  // takes 64 registers for a thread, of which half hold the row.
+  int most_held() const {
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(128 / element_bytes_, 1))));
+  }
 
   int threads_for(int elements) const {
     const int least = width_ <= 16 ? 1 : std::min(power_of_two_from(packs_), 16);
@@ -102,7 +135,16 @@ class Candidates {
          .lean = true});
   }
 
-  void add_plain() {
+  void add_plain(bool is_one_pass) {
+    if (comes_from_memory() && is_one_pass && usual_packs_ * lanes_ >= 1024) {
+      // A row that is only read takes half the time, so each thread takes twice as much of it.
+      if (std::optional<RowLayout> layout = resident(64, 256)) {
+        layout->lean = true;
+        add(*layout);
+      }
+    } else if (comes_from_memory() && usual_packs_ * lanes_ > 2048) {
+      add_lean({{std::min(width_ > 4096 ? 32 : 16, most_held()), 512}});
+    }
     const int usual = lanes_ == 1 ? 16 : 32;
     Shapes shapes = {{usual, 256}, {usual, 512}, {32, 512}, {32, 1024}, {16, 256}, {64, 256}, {64, 512}, {8, 512}};
     if (has_few_rows()) shapes.insert(shapes.begin(), {{8, 512}, {16, 512}, {16, 1024}});
@@ -119,7 +161,11 @@ class Candidates {
       layout->lean = true;
       const int registers = layout->chunks * lanes_ * element_bytes_ / 4 + working_registers_;
       layout->blocks_per_multiprocessor = kMultiprocessorRegisters / (layout->block_threads * std::max(registers, 64));
-      if (layout->blocks_per_multiprocessor > 0) add(*layout);
+      if (layout->blocks_per_multiprocessor == 0) continue;
+      layout->stores_last = may_store_last_;
+      // Two tensors keep enough loads in flight by themselves.
+      if (comes_from_memory() && reads_one_tensor_) add(prefetching(*layout));
+      add(*layout);
     }
   }
 
@@ -131,16 +177,16 @@ class Candidates {
     add_passes(threads, threads <= kLargestBlock ? threads : 512);
   }
 
-  // A block's loads wait for no reduction but its own, so several blocks on a multiprocessor keep memory busy. That
-  // takes 64 registers for a thread, of which half hold the row.
   void add_wide(bool is_one_pass) {
-    const auto held = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(128 / element_bytes_, 1))));
+    const int held = most_held();
     if (has_few_rows()) add_lean({{std::min(held, 8), 512}, {std::min(held, 16), 512}, {std::min(held, 32), 512}});
     if (is_one_pass) {
       add_streaming(256);
       for (const auto& [threads, block] : Shapes{{256, 256}, {512, 512}, {128, 128}, {1024, 256}, {2048, 512}})
         add_passes(threads, block);
     }
+    const int threads = threads_for(held);
+    if (threads == 512 || threads > 256 * kClusterMultiprocessors) add_lean({{held, 512}});
     add_lean({{held, 256},
               {held, 512},
               {2 * held, 256},
@@ -149,6 +195,9 @@ class Candidates {
               {held / 2, 512},
               {held, 128},
               {2 * held, 512}});
+    // The fewer rows are under way, the more of each is still in L2 for the next pass.
+    constexpr int kMostThreads = kLargestBlock * kClusterMultiprocessors;
+    if (usual_packs_ >= 4 * kMostThreads) add_passes(kMostThreads, kLargestBlock);
     add_streaming(kLargestBlock);
     add_passes(kLargestBlock, kLargestBlock);
     add_passes(4096, 512);
@@ -165,15 +214,25 @@ class Candidates {
     return windowed_ ? slots / lanes_ * lanes_ : slots;
   }
 
-  void add_with_slots(RowLayout layout, int fewest_turns) {
+  void add_with_slots(RowLayout layout, int fewest_turns, Expr fewest_slots = 0) {
     const int registers = layout.chunks * lanes_ * (4 * column_sums_ + element_bytes_ + 2) / 4 + 56;
     const int fewest = layout.cluster > kClusterMultiprocessors && layout.block_threads <= 256 ? 2 : 1;
     layout.blocks_per_multiprocessor = std::max(kMultiprocessorRegisters / (layout.block_threads * registers), fewest);
     layout.lean = true;
     const Expr wanted = ceil_div(row_count_, layout.rows_per_block() * fewest_turns);
-    layout.slots = min(round_up(wanted, windowed_ ? lanes_ : 1), most_slots(layout));
-    for (const bool prefetches : {true, false}) {
-      layout.prefetches = prefetches;
+    layout.slots = min(round_up(wanted, windowed_ ? lanes_ : 1), max(most_slots(layout), fewest_slots));
+    // 16-bit rows have the least time to wait for a load, and may leave the registers for a second row.
+    const int second_row = layout.chunks * lanes_ * element_bytes_ / 4 + (packs_ % layout.row_threads != 0 ? 8 : 0);
+    const bool has_room =
+        (registers + second_row) * layout.block_threads * layout.blocks_per_multiprocessor <= kMultiprocessorRegisters;
+    if (is_half(type_) && comes_from_memory() && !windowed_ && has_room) {
+      RowLayout early = layout;
+      early.loads_early = true;
+      early.rows_ahead = 2;
+      add(early);
+    }
+    for (const int rows_ahead : {1, 0}) {
+      layout.rows_ahead = rows_ahead;
       add(layout);
     }
   }
@@ -192,12 +251,17 @@ class Candidates {
   // With nothing to exchange, any number of blocks can share a row.
   void add_unreduced() {
     constexpr int kBlock = 256;
-    for (const int elements : {16, 8}) {
+    std::vector<int> sizes = {16, 8};
+    if (column_sums_ == 0 && comes_from_memory()) sizes.insert(sizes.begin(), lanes_);
+    for (const int elements : sizes) {
       const int64_t wanted = divide_up(packs_, std::max(elements / lanes_, 1));
       const auto threads =
           static_cast<int>(wanted <= kBlock ? threads_for(elements) : divide_up(wanted, kBlock) * kBlock);
-      const RowLayout layout{threads, kBlock, static_cast<int>(divide_up(packs_, threads)), lanes_};
-      column_sums_ > 0 ? add_with_slots(layout, 4) : add(layout);
+      RowLayout layout{threads, kBlock, static_cast<int>(divide_up(packs_, threads)), lanes_};
+      layout.lean = windowed_;
+      // Rounding errors grow with the length of a running sum, which 16-bit results do not show.
+      const Expr fewest_slots = round_up(ceil_div(row_count_, layout.rows_per_block() * 48), windowed_ ? lanes_ : 1);
+      column_sums_ > 0 ? add_with_slots(layout, 4, is_half(type_) ? 0 : fewest_slots) : add(layout);
     }
   }
 
@@ -205,12 +269,17 @@ class Candidates {
   Expr row_count_;
   int64_t rows_;
   int64_t width_;
+  DType type_;
   int column_sums_;
   int lanes_;
   bool windowed_;
   int64_t packs_;
   int64_t usual_packs_;
   int element_bytes_;
+  int64_t row_bytes_;
+  bool reads_one_tensor_;
+  bool loads_columns_;
+  bool may_store_last_;
   int working_registers_;  // What a lean kernel needs beside its row.
 };
 
@@ -241,9 +310,9 @@ bool has_interleaved_rows(const Graph& graph, const Group& group) {
 }  // namespace
 
 std::string RowLayout::name() const {
-  return fmt::format("{}x{}{}{}{}{}", row_threads, chunks * lanes,
+  return fmt::format("{}x{}{}{}{}{}{}", row_threads, chunks * lanes,
                      cluster > 1 ? fmt::format("_cluster{}", cluster) : "", resident ? "" : "_passes",
-                     slots != 0 ? fmt::format("_block{}", block_threads) : "", prefetches ? "_prefetch" : "");
+                     slots != 0 ? fmt::format("_block{}", block_threads) : "", rows_ahead > 0 ? "_prefetch" : "", loads_early ? "_early" : "");
 }
 
 bool can_also_sum_columns(int64_t rows, int64_t width, const Target& target) {

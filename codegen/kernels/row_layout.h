@@ -20,13 +20,19 @@ struct RowLayout {
   int cluster = 1;
   // Packs cover only the aligned middle of each row, and its ends are taken element by element.
   bool windowed = false;
+  int window_alignment = 0;  // In elements.
   // It spends arithmetic to save registers and exchanges: it holds only what it loaded, computes the rest again in
   // each round, and joins rounds where it can.
   bool lean = false;
   int blocks_per_multiprocessor = 0;
   // Where it sums columns: how many blocks, or sets of blocks on one row, take the rows in turn.
   Expr slots = 0;
-  bool prefetches = false;
+  // If not 0, a row asks L2 for the one that many rows later, or that many turns later where there are slots.
+  int rows_ahead = 0;
+  // A slot loads its next row into registers before it works on the present one.
+  bool loads_early = false;
+  // A row's results wait in registers, so that its weights need not be loaded between stores.
+  bool stores_last = false;
   Expr condition = 1;
   std::string problem = {};
 

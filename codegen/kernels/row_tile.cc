@@ -28,7 +28,7 @@ void place_packs(RowTile& tile, const RowLayout& layout, Expr width, const std::
   if (!layout.windowed && packs.constant() && provably_divisible(packs, layout.row_threads * layout.chunks)) return;
   std::string live = "pack[c] < " + pack_count(writer.builder(), layout, width);
   if (layout.resident && (layout.windowed || layout.lean)) {
-    const int64_t fewest = (width.range().low - (layout.windowed ? 2 * margin(layout) : 0)) / layout.lanes;
+    const int64_t fewest = (width.range().low - (layout.windowed ? layout.window_alignment - 1 + margin(layout) : 0)) / layout.lanes;
     live = fmt::format("c < {} || {}", std::max<int64_t>(fewest, 0) / layout.row_threads, live);
   }
   tile.live = writer.declare("live", DType::kBool, live, 2, TileWriter::kByChunk);
@@ -55,9 +55,13 @@ std::vector<RowTile::Part> parts_of(const RowLayout& layout) {
 TileWriter::Options tile_options(const Lowering& lowering, const Group& group, const RowLayout& layout,
                                  RowTile::Part part) {
   const bool quick_math = stores_only_halves(lowering, group);
+  const char* loop_variable = layout.slots != 0 ? "row" : "";
   if (part == RowTile::kEnds) {
-    const int most_ends = 3 * margin(layout);
-    return {(most_ends + layout.row_threads - 1) / layout.row_threads, 1, true, quick_math, "u"};
+    const int most_ends = layout.window_alignment - 1 + 2 * margin(layout);
+    return {.chunks = (most_ends + layout.row_threads - 1) / layout.row_threads,
+            .quick_math = quick_math,
+            .prefix = "u",
+            .loop_variable = loop_variable};
   }
   const int elements = layout.chunks * layout.lanes;
   const bool small_tile = elements <= 32 && group.width.value_or(1).range().high <= 4096;
@@ -70,14 +74,16 @@ TileWriter::Options tile_options(const Lowering& lowering, const Group& group, c
           .prefix = part == RowTile::kPacks ? "v" : "r",
           .hoists_only_along = holds_only_rows ? "row" : "",
           .chunk_by_chunk = layout.lean,
-          .keeps_packed = layout.lean && elements > 16};
+          .keeps_packed = layout.lean && elements > 16,
+          .stores_last = layout.stores_last,
+          .loop_variable = loop_variable};
 }
 
 void declare_window(KernelBuilder& builder, const RowLayout& layout, Expr rows, Expr width) {
   if (!layout.windowed) return;
   CodeWriter& out = builder.body();
   out.line("const Index head = min_of(-Index({}) & {}, {});", builder.text(Expr::index("row", rows) * width),
-           layout.lanes - 1, builder.text(width));
+           layout.window_alignment - 1, builder.text(width));
   out.line("const Index packs = max_of({} - head, 0) / {};", builder.text(width - margin(layout)), layout.lanes);
 }
 

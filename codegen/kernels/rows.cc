@@ -23,7 +23,8 @@ class RowKernel {
         column_sums_(lowering, group, layout) {}
 
   void add_launches() {
-    if (layout_.cluster > 1) out_.line("cluster_arrive();");
+    if (layout_.cluster > 1)
+      out_.line("const Mailbox mailboxes = open_mailboxes<{}>();", rounds_.size() * (sums_columns() ? 2 : 1));
     const int blocks = layout_.blocks_per_row();
     if (blocks > 1) {
       out_.line("const Index thread = Index(blockIdx.x % {} * {} + threadIdx.x);", blocks, layout_.block_threads);
@@ -51,6 +52,16 @@ class RowKernel {
   using Section = TileWriter::Section;
   using Step = std::function<void(RowTile&)>;
 
+  // The code for a row that stays in registers.
+  struct ResidentRow {
+    std::string set_up = {};
+    std::string fixed_loads = {};
+    std::string loads = {};
+    std::vector<std::string> loaded = {};
+    std::string body = {};
+    std::string prefetch = {};
+  };
+
   bool sums_columns() const { return !group_.column_members.empty(); }
 
   RowTile start_tile(RowTile::Part part, const std::string& first_pack = "thread") {
@@ -59,14 +70,13 @@ class RowKernel {
     return tile;
   }
 
-  void declare_row(const std::string& own_row) {
-    out_.line("const Index own_row = {};", own_row);
-    // Spare threads repeat the last row and store nothing, since every thread must reach the barriers.
-    out_.line("[[maybe_unused]] const Index row = min_of(own_row, {});", builder_.text(rows_ - 1));
+  // Spare threads repeat another row and store nothing, since every thread must reach the barriers.
+  void declare_row(const std::string& own_row, const std::string& spare_row) {
     const bool has_no_spares = layout_.lean && layout_.rows_per_block() == 1;
+    out_.line("const Index own_row = {};", own_row);
     out_.line("const bool stores = {};", has_no_spares ? "true" : "own_row < " + builder_.text(rows_));
+    out_.line("[[maybe_unused]] const Index row = stores ? own_row : {};", spare_row);
     out_.line("[[maybe_unused]] const bool stores_row = stores && thread == 0;");
-    declare_window(builder_, layout_, rows_, width_);
   }
 
   void write_one_row() {
@@ -74,25 +84,66 @@ class RowKernel {
     declare_row(layout_.blocks_per_row() > 1
                     ? fmt::format("Index(blockIdx.x / {})", layout_.blocks_per_row())
                     : fmt::format("Index(blockIdx.x) * {} + Index(threadIdx.x {} {})", rows,
-                                  layout_.interleaved ? "%" : "/", layout_.interleaved ? rows : layout_.row_threads));
-    layout_.resident ? write_resident() : write_passes();
+                                  layout_.interleaved ? "%" : "/", layout_.interleaved ? rows : layout_.row_threads),
+                builder_.text(rows_ - 1));
+    declare_window(builder_, layout_, rows_, width_);
+    if (!layout_.resident) return write_passes();
+    ResidentRow code = resident_row();
+    out_.lines(code.set_up);
+    out_.line("let_next_kernel_start();");
+    out_.lines(code.fixed_loads);
+    out_.line("wait_for_earlier_kernels();");
+    out_.lines(code.loads);
+    write_prefetch(code, std::to_string(layout_.rows_ahead));
+    out_.lines(code.body);
+  }
+
+  void write_prefetch(const ResidentRow& code, const std::string& distance) {
+    if (layout_.rows_ahead == 0) return;
+    out_.open("if (const Index next_row = own_row + {}; next_row < {})", distance, builder_.text(rows_));
+    out_.lines(code.prefetch);
+    out_.close();
   }
 
   // A block's rows lie a multiple of the slots apart, so they all have the same window.
   void write_row_after_row() {
-    const std::string slots = builder_.text(layout_.slots);
+    const std::string rows = builder_.text(rows_);
+    const std::string offset =
+        layout_.rows_per_block() == 1
+            ? ""
+            : fmt::format(" + Index(threadIdx.x / {}) * ({})", layout_.row_threads, builder_.text(layout_.slots));
+    const ResidentRow code = resident_row();
     out_.line("const Index slot = Index(blockIdx.x / {});", layout_.blocks_per_row());
     out_.line("const Index stride = {};", builder_.text(layout_.slots * layout_.rows_per_block()));
     column_sums_.declare(builder_);
     out_.line("let_next_kernel_start();\nwait_for_earlier_kernels();");
     if (layout_.cluster > 1) out_.line("cluster_wait();");
-    out_.open("for (Index lead = slot, turn = 0; lead < {}; lead += stride, turn ^= 1)", builder_.text(rows_));
-    declare_row(layout_.rows_per_block() == 1
-                    ? "lead"
-                    : fmt::format("lead + Index(threadIdx.x / {}) * ({})", layout_.row_threads, slots));
-    write_resident();
+    out_.open("if (slot < {})", rows);
+    out_.line("[[maybe_unused]] const Index row = slot{0} < {1} ? slot{0} : slot;", offset, rows);
+    declare_window(builder_, layout_, rows_, width_);
+    out_.lines(code.set_up);
+    out_.lines(code.fixed_loads);
+    if (layout_.loads_early) out_.lines(code.loads);
+    out_.open("for (Index lead = slot, turn = 0; lead < {}; lead += stride, ++turn)", rows);
+    declare_row("lead" + offset, "lead");
+    layout_.loads_early ? write_next_loads(code) : out_.lines(code.loads);
+    write_prefetch(code, fmt::format("{} * stride", layout_.rows_ahead));
+    out_.lines(code.body);
+    for (const std::string& name : code.loaded) {
+      if (layout_.loads_early) out_.line("assign({0}, next_{0});", name);
+    }
+    out_.close();
     out_.close();
     column_sums_.store(builder_);
+  }
+
+  void write_next_loads(const ResidentRow& code) {
+    for (const std::string& name : code.loaded) out_.line("decltype({0}) next_{0};", name);
+    out_.open("");
+    out_.line("[[maybe_unused]] const Index row = own_row + stride < {} ? own_row + stride : lead;", builder_.text(rows_));
+    out_.lines(code.loads);
+    for (const std::string& name : code.loaded) out_.line("assign(next_{0}, {0});", name);
+    out_.close();
   }
 
   std::string partial_name(size_t round, size_t partial) const {
@@ -146,8 +197,9 @@ class RowKernel {
     const char* function =
         layout_.cluster > 1 ? "reduce_cluster" : (layout_.interleaved ? "reduce_interleaved" : "reduce_row");
     const auto statement = [&](const std::string& text) { tile.writer.statement(text, 1, TileWriter::kUniform); };
-    statement(fmt::format("const auto round{0} = {1}<{2}, {3}, {0}{4}>({5}{6});", round, function, layout_.row_threads,
-                          layout_.block_threads, sums_columns() ? ", 2" : "", joined, sums_columns() ? ", turn" : ""));
+    statement(fmt::format("const auto round{0} = {1}<{2}, {3}, {0}{4}>({5}{6}{7});", round, function, layout_.row_threads,
+                          layout_.block_threads, sums_columns() ? ", 2" : "", layout_.cluster > 1 ? "mailboxes, " : "",
+                          joined, sums_columns() ? ", turn" : ""));
     for (const Total& total : rounds_[round].totals) {
       std::string partial = fmt::format("round{}", round);
       for (size_t i = 0; i < total.partial; ++i) partial += ".second";
@@ -173,7 +225,7 @@ class RowKernel {
       tile.writer.store_member(member, tile.writer.variable("stores_row", 2));
   }
 
-  void write_resident() {
+  ResidentRow resident_row() {
     std::deque<RowTile> tiles;
     for (const RowTile::Part part : parts_of(layout_)) tiles.push_back(start_tile(part));
     CodeWriter body;
@@ -192,23 +244,18 @@ class RowKernel {
     }
     over_tiles([&](RowTile& tile) { finish_elements(tile); });
     store_row_members(tiles[0]);
-
-    const auto write_all = [&](Section section) {
-      for (RowTile& tile : tiles) out_.lines(tile.writer.take(section));
-    };
     body.lines(tiles[0].writer.take(TileWriter::kBody));
-    write_all(TileWriter::kSetUp);
-    if (!sums_columns()) out_.line("let_next_kernel_start();");
-    write_all(TileWriter::kWeightLoads);
-    if (!sums_columns()) out_.line("wait_for_earlier_kernels();");
-    write_all(TileWriter::kLoads);
-    if (layout_.prefetches) {
-      out_.open("if (const Index next_row = own_row + stride; next_row < {})", builder_.text(rows_));
-      for (RowTile& tile : tiles) tile.writer.prefetch("row", tile.writer.variable("next_row", rows_));
-      write_all(TileWriter::kBody);
-      out_.close();
+
+    ResidentRow code{.body = body.text()};
+    for (RowTile& tile : tiles) {
+      code.set_up += tile.writer.take(TileWriter::kSetUp);
+      code.fixed_loads += tile.writer.take(TileWriter::kWeightLoads);
+      code.loads += tile.writer.take(TileWriter::kLoads);
+      std::ranges::copy(tile.writer.loaded_names(), std::back_inserter(code.loaded));
     }
-    out_.lines(body.text());
+    if (layout_.rows_ahead > 0) tiles[0].writer.prefetch("row", tiles[0].writer.variable("next_row", rows_));
+    code.prefetch = tiles[0].writer.take(TileWriter::kBody);
+    return code;
   }
 
   void write_loads(RowTile& tile) {

@@ -67,11 +67,15 @@ std::string TileWriter::loops(unsigned varies) const {
 }
 
 TileWriter::Operand TileWriter::define(DType type, const std::string& text, unsigned varies, Section section) {
-  const std::string name = options_.prefix + std::to_string(defined_++);
+  return define_as(options_.prefix + std::to_string(defined_++), type, text, varies, section, "const ");
+}
+
+TileWriter::Operand TileWriter::define_as(const std::string& name, DType type, const std::string& text, unsigned varies,
+                                          Section section, const char* constant) {
   CodeWriter& out = sections_.at(section);
   varies = written_as(varies, section);
   if (varies == kUniform) {
-    out.line("const {} {} = {};", info(type).kernel_type, name, text);
+    out.line("{}{} {} = {};", constant, info(type).kernel_type, name, text);
   } else {
     out.line("{} {}{}{};", info(type).kernel_type, name,
              (varies & kByChunk) != 0 ? fmt::format("[{}]", options_.chunks) : "",
@@ -101,6 +105,7 @@ void TileWriter::sweep(const std::function<void()>& write) {
   write();
   in_chunk_loop_ = false;
   sections_[kBody].close();
+  for (const std::string& text : std::exchange(late_stores_, {})) statement(text, 1, kByChunk);
   std::tie(members_, known_, loaded_) = before;
   loaded_.insert(hoisted_.begin(), hoisted_.end());
 }
@@ -140,13 +145,19 @@ TileWriter::Operand TileWriter::load(BufferId id, Expr offset, Expr predicate) {
   const Buffer& buffer = builder_.lowering().plan.buffers.at(id);
   const bool early = options_.hoist_loads && is_known_early(offset) && is_known_early(predicate) &&
                      (options_.hoists_only_along.empty() || mentions(offset, options_.hoists_only_along));
-  const Section section = !early ? kBody : (buffer.role == Role::kWeight ? kWeightLoads : kLoads);
+  const std::string& looped = options_.loop_variable;
+  const bool is_fixed =
+      looped.empty() ? buffer.role == Role::kWeight : !mentions(offset, looped) && !mentions(predicate, looped);
+  const Section section = !early ? kBody : (is_fixed ? kWeightLoads : kLoads);
   const unsigned varies = written_as(varies_of(offset) | varies_of(predicate), section);
   const std::string_view element = info(buffer.dtype).kernel_type;
   const auto guarded = [&](const std::string& read, std::string_view type) {
     return predicate == 1 ? read : fmt::format("{} ? {} : {}{{}}", builder_.text(predicate, true), read, type);
   };
 
+  const std::string name = options_.prefix + std::to_string(defined_++);
+  if (section == kLoads) loaded_names_.push_back(name);
+  const char* constant = section == kLoads && !looped.empty() ? "" : "const ";
   std::string text;
   if (const std::optional<Run> run = contiguous_run(offset, predicate, buffer.dtype)) {
     const std::string pointer =
@@ -157,17 +168,16 @@ TileWriter::Operand TileWriter::load(BufferId id, Expr offset, Expr predicate) {
         guarded(run->aligned ? fmt::format("load<{}>({} + ({}))", options_.lanes, pointer, start)
                              : fmt::format("load_unaligned<{}>({}, {})", options_.lanes, pointer, start),
                 pack);
-    const std::string name = options_.prefix + std::to_string(defined_++);
     if ((varies & kByChunk) != 0) {
       sections_.at(section).line("{0} {1}[{2}];\n{3}{1}[c] = {4};", pack, name, options_.chunks, loops(kByChunk), read);
       if (early && options_.keeps_packed && is_half(buffer.dtype) && options_.lanes > 1) kept_packs_.push_back(name);
     } else {
-      sections_.at(section).line("const {} {} = {};", pack, name, read);
+      sections_.at(section).line("{}{} {} = {};", constant, pack, name, read);
     }
     text = name + subscripts(varies & kByChunk) + ".at[e]";
   } else {
     const std::string read = fmt::format("{}[{}]", builder_.pointer(id, Access::kRead), builder_.text(offset));
-    text = define(buffer.dtype, guarded(read, element), varies, section).text;
+    text = define_as(name, buffer.dtype, guarded(read, element), varies, section, constant).text;
   }
   const Operand result{is_half(buffer.dtype) ? "widen(" + text + ")" : text, varies, compute_type(buffer.dtype)};
   if (early) hoisted_[key] = result;
@@ -185,9 +195,16 @@ void TileWriter::store(BufferId id, Expr offset, Expr predicate, const Operand& 
   }
   const std::string lanes = lanes_of(value);
   const int alignment = std::min(kWidestAccess, options_.lanes * byte_size(dtype));
-  statement(
-      fmt::format("store({} + ({}), {});", builder_.pointer(id, access, alignment), builder_.text(run->start), lanes),
-      predicate, (varies_of(offset) | value.varies) & kByChunk);
+  const std::string place = fmt::format("{} + ({})", builder_.pointer(id, access, alignment), builder_.text(run->start));
+  const bool can_wait = in_chunk_loop_ && dtype == DType::kF32 && is_known_early(offset) && is_known_early(predicate);
+  if (options_.stores_last && can_wait) {
+    const std::string name = options_.prefix + std::to_string(defined_++);
+    sections_[kSetUp].line("Pack<float, {}> {}[{}];", options_.lanes, name, options_.chunks);
+    statement(fmt::format("forget({}[c] = pack_of({}));", name, lanes), 1, kByChunk);
+    late_stores_.push_back(fmt::format("if ({}) store({}, {}[c].at);", builder_.text(predicate, true), place, name));
+    return;
+  }
+  statement(fmt::format("store({}, {});", place, lanes), predicate, (varies_of(offset) | value.varies) & kByChunk);
 }
 
 bool stores_only_halves(const Lowering& lowering, const Group& group) {

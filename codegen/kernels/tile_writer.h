@@ -33,6 +33,10 @@ class TileWriter {
     bool chunk_by_chunk = false;  // See `sweep`.
     // Each sweep widens hoisted 16-bit loads anew, which halves the registers that hold them in between.
     bool keeps_packed = false;
+    // A sweep's float32 results wait in registers until its end, since a load may not overtake a store.
+    bool stores_last = false;
+    // If it names a loop's variable, kLoads has the loads that depend on that, and kWeightLoads those that do not.
+    std::string loop_variable = {};
   };
 
   struct Load {
@@ -87,6 +91,8 @@ class TileWriter {
   // Asks for what the hoisted loads so far would read if the variable had another value.
   void prefetch(const std::string& variable, Expr value);
 
+  // The variables that kLoads declares.
+  const std::vector<std::string>& loaded_names() const { return loaded_names_; }
   std::vector<Load> loads() const;
   unsigned varies_of(Expr e) const;
   KernelBuilder& builder() { return builder_; }
@@ -107,6 +113,8 @@ class TileWriter {
     bool aligned;
   };
 
+  Operand define_as(const std::string& name, DType type, const std::string& text, unsigned varies, Section section,
+                    const char* constant);
   Operand compute(NodeId id, const Index& index, Expr predicate);
   Operand member_value(NodeId id);
   Operand anchor_value(const Index& index);
@@ -139,6 +147,8 @@ class TileWriter {
   std::map<Load, Operand> loaded_;
   std::map<Load, Operand> hoisted_;
   std::vector<std::string> kept_packs_;
+  std::vector<std::string> loaded_names_;
+  std::vector<std::string> late_stores_;
   std::optional<Window> window_;
   bool in_chunk_loop_ = false;
   std::optional<NodeId> anchor_;

@@ -6,22 +6,24 @@
 
 namespace ingot_device {
 
-// As reduce_row. The kernel calls cluster_arrive as it starts, so that site 0 knows that its neighbours are running.
-// A kernel that takes turns calls cluster_wait itself, before its loop.
+// As reduce_row. The kernel opens a mailbox for each turn of each site as it starts, so that site 0 knows that its
+// neighbours are ready. A kernel that takes turns calls cluster_wait itself, before its loop.
 template <int RowThreads, int BlockThreads, int Site, int Turns = 1, class Reducer>
-INGOT_DEVICE Reducer reduce_cluster(Reducer own, int turn = 0) {
-  constexpr int kBlocks = RowThreads / BlockThreads;
+INGOT_DEVICE Reducer reduce_cluster(Mailbox mailboxes, Reducer own, unsigned turn = 0) {
+  constexpr unsigned kBlocks = RowThreads / BlockThreads;
   constexpr int kWords = (sizeof(Reducer) + 3) / 4;
   INGOT_CLUSTER_SHARED(of_block, Turns * kBlocks * kWords);
   own = reduce_row<BlockThreads, BlockThreads, Site, Turns>(own, turn);
   if constexpr (Site == 0 && Turns == 1) cluster_wait();
+  const Mailbox mailbox = mailboxes[Site * Turns + turn % Turns];
+  const unsigned first = turn % Turns * kBlocks;
   if (threadIdx.x < kBlocks) {
     uint32_t words[kWords] = {};
     memcpy(words, &own, sizeof own);
-    store_in_block(of_block, (turn * kBlocks + blockIdx.x % kBlocks) * kWords, threadIdx.x, words);
+    mailbox.send(of_block, (first + blockIdx.x % kBlocks) * kWords, threadIdx.x, words);
   }
-  cluster_barrier();
-  memcpy(&own, of_block + (turn * kBlocks + threadIdx.x % kBlocks) * kWords, sizeof own);
+  mailbox.receive(kBlocks * kWords, turn / Turns);
+  memcpy(&own, of_block + (first + threadIdx.x % kBlocks) * kWords, sizeof own);
   return reduce_lanes<kBlocks>(own);
 }
 

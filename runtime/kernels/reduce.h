@@ -74,13 +74,13 @@ INGOT_DEVICE Reducer reduce_lanes(Reducer own) {
 // Each Site has shared memory of its own, which saves a barrier between two reductions. A site in a loop
 // has two Turns, used alternately: a thread comes back to one only through the other's barrier, after all have read it.
 template <int RowThreads, int BlockThreads, int Site, int Turns = 1, class Reducer>
-INGOT_DEVICE Reducer reduce_row(Reducer own, [[maybe_unused]] int turn = 0) {
+INGOT_DEVICE Reducer reduce_row(Reducer own, [[maybe_unused]] unsigned turn = 0) {
   if constexpr (RowThreads <= kWarpSize) {
     return reduce_lanes<RowThreads>(own);
   } else {
     constexpr int kRowWarps = RowThreads / kWarpSize;
     __shared__ Reducer of_turn[Turns][BlockThreads / kWarpSize];
-    Reducer* of_warp = of_turn[turn];
+    Reducer* of_warp = of_turn[turn % Turns];
     const unsigned warp = threadIdx.x / kWarpSize;
     own = reduce_lanes<kWarpSize>(own);
     if (threadIdx.x % kWarpSize == 0) of_warp[warp] = own;

@@ -33,6 +33,25 @@ INGOT_DEVICE Pack<T, N> load_unaligned(const T* tensor, Index start) {
   return bit_cast<Pack<T, N>>(pack);
 }
 
+// A result waits in registers as a pack, and is stored later.
+template <class From, int N>
+INGOT_DEVICE Pack<float, N> pack_of(const From (&values)[N]) {
+  Pack<float, N> pack;
+  INGOT_EACH (i, N) pack.at[i] = convert<float>(values[i]);
+  return pack;
+}
+
+// Assignment, for arrays too.
+template <class T>
+INGOT_DEVICE void assign(T& to, const T& from) {
+  to = from;
+}
+
+template <class T, int N>
+INGOT_DEVICE void assign(T (&to)[N], const T (&from)[N]) {
+  INGOT_EACH (i, N) assign(to[i], from[i]);
+}
+
 // Changes nothing, but the compiler cannot tell, and so lets go of whatever it has computed from the pack.
 template <class T, int N>
 INGOT_DEVICE void forget([[maybe_unused]] Pack<T, N>& pack) {
