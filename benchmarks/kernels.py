@@ -1,6 +1,7 @@
 """Times single kernels against PyTorch's, inside CUDA graphs and on more data than L2 holds."""
 
 import argparse
+import contextlib
 import functools
 import os
 import re
@@ -73,7 +74,10 @@ def time_case(case: Case, bundle: Path, peers: dict[str, Function], alternatives
     outputs = [[torch.empty(x.shape, dtype=x.dtype, device="cuda") for x in own] for _ in sets]
 
     def check_and_time(bundle: Path) -> float:
-        library = Library(bundle)
+        with contextlib.closing(Library(bundle)) as library:
+            return check_and_time_library(library)
+
+    def check_and_time_library(library: Library) -> float:
         calls = [library.bind(given, wanted) for given, wanted in zip(sets, outputs, strict=True)]
         for output in outputs[0]:
             output.fill_(torch.nan)
@@ -113,12 +117,20 @@ def prepare(work: Path, cases: dict[str, Case], with_peers: bool, tune: bool) ->
     def time_all() -> Results:
         results: Results = {}
         release_memory, bandwidth = memory_releaser(), copy_bandwidth()
+
+        def time_with_room(timer: Callable[[], Results]) -> Results:
+            # The allocator gives back its cache when it must, but not inside a capture.
+            with contextlib.suppress(torch.OutOfMemoryError):
+                return timer()
+            release_memory()
+            return timer()
+
         for name, timer in timers.items():
             free, total = torch.cuda.mem_get_info()
             if free < total / 4:
                 release_memory()
             try:
-                results[name] = {**timer(), "copy_bandwidth": bandwidth}
+                results[name] = {**time_with_room(timer), "copy_bandwidth": bandwidth}
             except ArithmeticError as error:
                 results[name] = {"wrong": str(error)}
         release_memory()

@@ -40,9 +40,12 @@ class Api(ctypes.Structure):
         ("description", c_void_p * 7),
         ("last_error", ctypes.CFUNCTYPE(c_char_p)),
         ("model_create", ctypes.CFUNCTYPE(c_int32, c_int32, c_void_p, c_void_p)),
-        ("other_model_calls", c_void_p * 2),
+        ("model_swap_weights", c_void_p),
+        ("model_destroy", ctypes.CFUNCTYPE(None, c_void_p)),
         ("runner_create", ctypes.CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)),
-        ("other_runner_calls", c_void_p * 4),
+        ("other_runner_calls", c_void_p * 2),
+        ("runner_destroy", ctypes.CFUNCTYPE(None, c_void_p)),
+        ("output_shapes", c_void_p),
         ("run", ctypes.CFUNCTYPE(c_int32, c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p)),
     )
 
@@ -86,9 +89,13 @@ class Library:
         entry = ctypes.CDLL(str(bundle / "libmodel.so")).ingot_api
         entry.restype = POINTER(Api)
         self.api = entry().contents
-        model, self.runner = c_void_p(), c_void_p()
-        self.check(self.api.model_create(0, byref(Weights(bytes(bundle / "weights.safetensors"))), byref(model)))
-        self.check(self.api.runner_create(model, None, byref(self.runner)))
+        self.model, self.runner = c_void_p(), c_void_p()
+        self.check(self.api.model_create(0, byref(Weights(bytes(bundle / "weights.safetensors"))), byref(self.model)))
+        self.check(self.api.runner_create(self.model, None, byref(self.runner)))
+
+    def close(self) -> None:
+        self.api.runner_destroy(self.runner)
+        self.api.model_destroy(self.model)
 
     def check(self, status: int) -> None:
         if status != 0:

@@ -67,8 +67,10 @@ def captured(call: Callable[[], object]) -> Callable[[], None]:
         stream.synchronize()
         # torch.cuda.graph would also empty the allocator's cache, which takes longer than timing a kernel.
         graph.capture_begin(owner.pool())
-        call()
-        graph.capture_end()
+        try:
+            call()
+        finally:
+            graph.capture_end()
     return graph.replay
 
 
@@ -117,6 +119,7 @@ def memory_releaser() -> Callable[[], None]:
 
     def release() -> None:
         capturing_place.cache_clear()
+        gc.collect()
         torch.cuda.empty_cache()
         start = last_slow = time.monotonic()
         while time.monotonic() < min(last_slow + WIPING_SECONDS / 4, start + 5 * WIPING_SECONDS):

@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import math
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -19,10 +21,38 @@ def model_speeds(file: Path) -> dict[str, float]:
     return {row.replace(" ", ", batch "): best[row] / time for row, time in own.items() if row in best}
 
 
-def kernel_speeds(file: Path, family: str) -> dict[str, float]:
+def timed_cases(file: Path, family: str) -> dict[str, Any]:
     rows = {name: row for job in json.loads(file.read_text()).values() for name, row in job.items()}
-    timed = {name: row for name, row in sorted(rows.items()) if name.startswith(family) and row.get("peers")}
-    return {name.split(": ")[1]: min(row["peers"].values()) / row["ingot"] for name, row in timed.items()}
+    return {
+        name.split(": ")[1]: row for name, row in sorted(rows.items()) if name.startswith(family) and "ingot" in row
+    }
+
+
+def kernel_speeds(file: Path, family: str) -> dict[str, float]:
+    cases = timed_cases(file, family).items()
+    return {name: min(row["peers"].values()) / row["ingot"] for name, row in cases if row["peers"]}
+
+
+def draw_rows(results: Path, file: Path) -> None:
+    """Share of a copy's bandwidth against width: a panel for each operator and direction."""
+    figure = Figure(figsize=(14, 6), layout="constrained")
+    for line, direction in enumerate(("forward", "backward")):
+        curves: dict[str, dict[tuple[str, str], dict[int, float]]] = {}
+        for name, row in timed_cases(results, f"rows_{direction}").items():
+            operator, dtype, width = name.rsplit(" ", 2)
+            for who, time in (("Ingot", row["ingot"]), ("torch.compile", row["peers"].get("compile", math.nan))):
+                curve = curves.setdefault(operator, {}).setdefault((who, dtype), {})
+                curve[int(width)] = row["bytes"] / time / row["copy_bandwidth"]
+        for column, (operator, of_operator) in enumerate(curves.items()):
+            axes = figure.add_subplot(2, 4, 4 * line + column + 1, title=f"{operator}, {direction}", ylim=(0, 1.1))
+            for (who, dtype), curve in of_operator.items():
+                style = ("C0" if who == "Ingot" else "C1") + ("o-" if dtype == "bf16" else "s--")
+                axes.semilogx(sorted(curve), [curve[width] for width in sorted(curve)], style, label=f"{who} {dtype}")
+    if figure.axes:
+        figure.axes[0].legend()
+        figure.supxlabel("width")
+        figure.supylabel("share of copy bandwidth")
+        figure.savefig(file, dpi=80, metadata={"Software": None})
 
 
 def draw(panels: dict[str, dict[str, float]], file: Path) -> None:
@@ -45,6 +75,7 @@ def main() -> None:
         draw({"whole models": model_speeds(file)}, options.output / "models.png")
     if (file := options.work / "kernels.json").exists():
         draw({family: kernel_speeds(file, family) for family in ("gemm", "attention")}, options.output / "kernels.png")
+        draw_rows(file, options.output / "rows.png")
 
 
 if __name__ == "__main__":

@@ -160,7 +160,7 @@ def test_tune_finds_that_the_layouts_agree(tmp_path, target):
     export(tmp_path / "m.pt2", wide_softmax_and_gradients, inputs)
     candidates = 3 if target == "host" else 99
     report = ingot("tune", tmp_path / "m.pt2", "--target", target, "-o", tmp_path / "t", "--candidates", candidates)
-    assert "dropped" not in report.stdout, report.stdout
+    assert report.stdout.count("dropped") == report.stdout.count("spills registers"), report.stdout
     assert "_cluster" in report.stdout and "_prefetch" in report.stdout
 
 

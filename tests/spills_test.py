@@ -1,4 +1,4 @@
-"""Tensor-core kernels keep their values in registers. INGOT_ALL_CANDIDATES=1 checks all that `tune` may pick."""
+"""Tensor-core and row kernels keep their values in registers. INGOT_ALL_CANDIDATES=1 checks all that `tune` may pick."""
 
 import functools
 import os
@@ -8,6 +8,8 @@ import subprocess
 import pytest
 import torch
 from harness import TOOL, export, ingot
+from rows_test import layer_norm_backward
+from stand_in import StandIn
 from torch.nn import functional
 
 FLAGS = ["--target", "cuda:sm_90a"]
@@ -22,6 +24,17 @@ def attention(size, queries, keys, causal):
     return function, [(2, 8, queries, size), (2, 8, keys, size), (2, 8, keys, size)]
 
 
+def layer_norm(rows, width):
+    return lambda x, w, b: functional.layer_norm(x, [width], w, b), [(rows, width), (width,), (width,)]
+
+
+def layer_norm_gradients(rows, width):
+    def function(gradient, x, mean, scale, weight):
+        return layer_norm_backward(gradient, x, mean.float(), scale.float(), weight)
+
+    return function, [(rows, width), (rows, width), (rows, 1), (rows, 1), (width,)]
+
+
 CASES = {
     "few rows": (functional.linear, [(128, 3072), (768, 3072)]),
     "epilogue": (
@@ -33,6 +46,10 @@ CASES = {
     "attention 128": attention(128, 1024, 1024, True),
     "attention 256": attention(256, 1024, 1024, True),
     "decode": attention(128, 1, 1024, False),
+    "rows odd": layer_norm(600, 50257),
+    "rows wide": layer_norm(300, 131072),
+    "rows gradients ragged": layer_norm_gradients(40000, 384),
+    "rows gradients wide": layer_norm_gradients(500, 32768),
 }
 
 
@@ -59,7 +76,7 @@ def test_no_configuration_spills(tmp_path, strict, case):
         if done.returncode != 0:
             spilling.append((choice, re.findall(r"\d+ bytes spill stores", done.stderr) or done.stderr))
     assert spilling == []
-    assert list(tmp_path.glob("out/kernels/wgmma_*.cubin"))
+    assert list(tmp_path.glob(f"out/kernels/{'rows' if case.startswith('rows') else 'wgmma'}_*.cubin"))
 
 
 def test_a_spill_would_be_noticed(tmp_path, strict):
@@ -67,3 +84,13 @@ def test_a_spill_would_be_noticed(tmp_path, strict):
     strict["NVCC_APPEND_FLAGS"] += " -Xptxas=--override-directive-values,--maxrregcount=24"
     error = ingot("compile", tmp_path / "model.pt2", "-o", tmp_path / "out", "--no-build", *FLAGS, env=strict, status=1)
     assert "bytes spill stores" in error.stderr
+
+
+def test_tune_drops_a_configuration_that_spills(tmp_path):
+    def function(gradient, y):
+        return torch._softmax_backward_data(gradient, y, -1, y.dtype)
+
+    export(tmp_path / "model.pt2", function, [torch.zeros(8, 50257, dtype=torch.bfloat16) for _ in range(2)])
+    driver = StandIn(tmp_path).environment
+    report = ingot("tune", tmp_path / "model.pt2", "-o", tmp_path / "tuning.txt", *FLAGS, env=driver).stdout
+    assert re.findall("dropped (.*)", report) == ["1024x32_passes: it spills registers"]

@@ -3,6 +3,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
+        "//codegen/cli:__pkg__",
         "//codegen/plan_file:__pkg__",
         "//tests:__subpackages__",
     ],

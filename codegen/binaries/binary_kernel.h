@@ -19,6 +19,7 @@ struct BinaryKernel {
   std::optional<Extent> cluster;           // Likewise.
   int64_t most_threads = 0;                // Zero where it has no launch bound.
   int registers = 0;                       // Zero where the launch bound already allows for them.
+  int64_t stack_bytes = 0;                 // Of each thread; spilled registers go there.
   int64_t static_shared_bytes = 0;
   int warp_size = 32;
 };

@@ -21,6 +21,7 @@ enum Attribute : uint8_t {
   kMostThreads = 0x05,
   kExactArchitecture = 0x09,  // In .nv.compat.
   kRequiredBlock = 0x10,
+  kFrameSize = 0x11,
   kParameter = 0x17,
   kRegisters = 0x2f,
   kCluster = 0x3d,
@@ -82,8 +83,10 @@ class CubinReader {
     const std::string_view symbols = content(by_name_.at(".symtab"));
     const std::string_view names = content(section(by_name_.at(".symtab").sh_link));
     std::map<size_t, int> registers;
+    std::map<size_t, int64_t> frames;
     for (const auto& [attribute, payload] : records(".nv.info")) {
       if (attribute == kRegisters) registers[read_at<uint32_t>(payload, 0)] = read_at<uint16_t>(payload, 4);
+      if (attribute == kFrameSize) frames[read_at<uint32_t>(payload, 0)] = read_at<uint32_t>(payload, 4);
     }
     for (size_t i = 0; i < symbols.size() / sizeof(Elf64_Sym); ++i) {
       constexpr int kIsEntry = 0x10;
@@ -92,6 +95,7 @@ class CubinReader {
       require(cubin.kernels.size() < kMostKernels, "it has more than {} kernels", kMostKernels);
       cubin.kernels.push_back(kernel(std::string(string_at(names, symbol.st_name)), cubin.architecture));
       cubin.kernels.back().registers = registers[i];
+      cubin.kernels.back().stack_bytes = frames[i];
     }
     return cubin;
   }

@@ -11,6 +11,7 @@ cc_library(
     deps = [
         ":demo_files",
         ":triton_backend_files",
+        "//codegen/binaries",
         "//codegen/emit",
         "//codegen/executors",
         "//codegen/import",

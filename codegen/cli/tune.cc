@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/binaries/cubin.h"
 #include "codegen/cli/manifest.h"
 #include "codegen/cli/pipeline.h"
 #include "codegen/graph/evaluate.h"
@@ -40,6 +41,15 @@ bool agrees(const Tensor& got, const Tensor& expected) {
     size += double{y} * y;
   }
   return difference <= kTolerance * kTolerance * size;
+}
+
+int64_t stack_bytes(const Path& bundle) {
+  int64_t total = 0;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(bundle)) {
+    if (file.path().extension() != ".cubin") continue;
+    for (const BinaryKernel& kernel : parse_cubin(read_file(file.path())).kernels) total += kernel.stack_bytes;
+  }
+  return total;
 }
 
 class Tuner {
@@ -123,6 +133,8 @@ class Tuner {
     if (compile.model.no_fusion) command.emplace_back("--no-fusion");
     if (compile.model.tf32) command.emplace_back("--tf32");
     run_tool(command, trial);
+    if (trial.failure.empty() && stack_bytes(trial.folder) > stack_bytes(baseline_.folder))
+      trial.failure = "it spills registers";
     std::filesystem::create_symlink(baseline_.folder / "weights.safetensors", trial.folder / "weights.safetensors");
   }
 

@@ -312,7 +312,8 @@ bool has_interleaved_rows(const Graph& graph, const Group& group) {
 std::string RowLayout::name() const {
   return fmt::format("{}x{}{}{}{}{}{}", row_threads, chunks * lanes,
                      cluster > 1 ? fmt::format("_cluster{}", cluster) : "", resident ? "" : "_passes",
-                     slots != 0 ? fmt::format("_block{}", block_threads) : "", rows_ahead > 0 ? "_prefetch" : "", loads_early ? "_early" : "");
+                     slots != 0 ? fmt::format("_block{}", block_threads) : "", rows_ahead > 0 ? "_prefetch" : "",
+                     loads_early ? "_early" : "");
 }
 
 bool can_also_sum_columns(int64_t rows, int64_t width, const Target& target) {

@@ -28,7 +28,8 @@ void place_packs(RowTile& tile, const RowLayout& layout, Expr width, const std::
   if (!layout.windowed && packs.constant() && provably_divisible(packs, layout.row_threads * layout.chunks)) return;
   std::string live = "pack[c] < " + pack_count(writer.builder(), layout, width);
   if (layout.resident && (layout.windowed || layout.lean)) {
-    const int64_t fewest = (width.range().low - (layout.windowed ? layout.window_alignment - 1 + margin(layout) : 0)) / layout.lanes;
+    const int64_t fewest =
+        (width.range().low - (layout.windowed ? layout.window_alignment - 1 + margin(layout) : 0)) / layout.lanes;
     live = fmt::format("c < {} || {}", std::max<int64_t>(fewest, 0) / layout.row_threads, live);
   }
   tile.live = writer.declare("live", DType::kBool, live, 2, TileWriter::kByChunk);

@@ -140,7 +140,8 @@ class RowKernel {
   void write_next_loads(const ResidentRow& code) {
     for (const std::string& name : code.loaded) out_.line("decltype({0}) next_{0};", name);
     out_.open("");
-    out_.line("[[maybe_unused]] const Index row = own_row + stride < {} ? own_row + stride : lead;", builder_.text(rows_));
+    out_.line("[[maybe_unused]] const Index row = own_row + stride < {} ? own_row + stride : lead;",
+              builder_.text(rows_));
     out_.lines(code.loads);
     for (const std::string& name : code.loaded) out_.line("assign(next_{0}, {0});", name);
     out_.close();
@@ -197,9 +198,9 @@ class RowKernel {
     const char* function =
         layout_.cluster > 1 ? "reduce_cluster" : (layout_.interleaved ? "reduce_interleaved" : "reduce_row");
     const auto statement = [&](const std::string& text) { tile.writer.statement(text, 1, TileWriter::kUniform); };
-    statement(fmt::format("const auto round{0} = {1}<{2}, {3}, {0}{4}>({5}{6}{7});", round, function, layout_.row_threads,
-                          layout_.block_threads, sums_columns() ? ", 2" : "", layout_.cluster > 1 ? "mailboxes, " : "",
-                          joined, sums_columns() ? ", turn" : ""));
+    statement(fmt::format("const auto round{0} = {1}<{2}, {3}, {0}{4}>({5}{6}{7});", round, function,
+                          layout_.row_threads, layout_.block_threads, sums_columns() ? ", 2" : "",
+                          layout_.cluster > 1 ? "mailboxes, " : "", joined, sums_columns() ? ", turn" : ""));
     for (const Total& total : rounds_[round].totals) {
       std::string partial = fmt::format("round{}", round);
       for (size_t i = 0; i < total.partial; ++i) partial += ".second";

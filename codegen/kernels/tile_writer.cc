@@ -195,7 +195,8 @@ void TileWriter::store(BufferId id, Expr offset, Expr predicate, const Operand& 
   }
   const std::string lanes = lanes_of(value);
   const int alignment = std::min(kWidestAccess, options_.lanes * byte_size(dtype));
-  const std::string place = fmt::format("{} + ({})", builder_.pointer(id, access, alignment), builder_.text(run->start));
+  const std::string place =
+      fmt::format("{} + ({})", builder_.pointer(id, access, alignment), builder_.text(run->start));
   const bool can_wait = in_chunk_loop_ && dtype == DType::kF32 && is_known_early(offset) && is_known_early(predicate);
   if (options_.stores_last && can_wait) {
     const std::string name = options_.prefix + std::to_string(defined_++);
