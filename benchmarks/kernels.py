@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import json
 import os
 import re
 from collections.abc import Callable
@@ -167,6 +168,28 @@ def print_family(family: str, rows: Results) -> None:
         print(f"\nGeometric mean {mean:.2f} of the best peer's speed; lowest {lowest:.2f}.")
 
 
+def measure(cases: dict[str, Case], options: argparse.Namespace) -> Results:
+    """Adds to kernels.json the cases that it does not yet have in full."""
+    file, unfinished = options.work / "kernels.json", options.work / "kernel_jobs.json"
+    rows: Results = json.loads(file.read_text()) if file.exists() else {}
+    needs = ["ingot", *([] if options.no_peers else ["peers"]), *(["against_tuned"] if options.tune else [])]
+    names = [name for name in cases if not all(rows.get(name, {}).get(key) for key in needs)]
+    # Cases share processes, since each takes seconds to start.
+    shares = {"; ".join(share): share for first in range(PROCESSES) if (share := names[first::PROCESSES])}
+    jobs: dict[str, Job] = {
+        job: functools.partial(
+            prepare, options.work, {name: cases[name] for name in share}, not options.no_peers, options.tune
+        )
+        for job, share in shares.items()
+    }
+    found = run_jobs(jobs, unfinished, options.compile_limit, 60 + 2 * len(names))
+    for job, share in shares.items():
+        rows |= {name: found[job].get(name, {"wrong": found[job].get("error")}) for name in share}
+    file.write_text(json.dumps(rows, indent=1))
+    unfinished.unlink(missing_ok=True)
+    return rows
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--families", nargs="*", choices=FAMILIES, default=list(FAMILIES))
@@ -182,20 +205,7 @@ def main() -> None:
 
     cases = {f"{family}: {case.name}": case for family in FAMILIES for case in FAMILIES[family]()}
     names = [name for name in cases if name.split(":")[0] in options.families and re.search(options.match, name)]
-    # Cases share processes, since each takes seconds to start.
-    shares = [names[first::PROCESSES] for first in range(min(PROCESSES, len(names)))]
-    jobs: dict[str, Job] = {
-        "; ".join(share): functools.partial(
-            prepare, options.work, {name: cases[name] for name in share}, not options.no_peers, options.tune
-        )
-        for share in shares
-    }
-    found = run_jobs(jobs, options.work / "kernels.json", options.compile_limit, 60 + 2 * len(names))
-    rows = {
-        name: found[job].get(name, {"wrong": found[job].get("error")})
-        for job, share in zip(jobs, shares, strict=True)
-        for name in share
-    }
+    rows = measure({name: cases[name] for name in names}, options)
     print(f"{describe_machine()}.")
     for family in options.families:
         print_family(family, {name.split(": ")[1]: rows[name] for name in names if name.startswith(family + ":")})

@@ -5,6 +5,7 @@ import copy
 import functools
 import itertools
 import os
+import re
 import statistics
 import time
 from collections.abc import Callable
@@ -134,7 +135,7 @@ def time_decode(folder: Path, mode: str) -> Timer:
 def make_jobs(options: argparse.Namespace) -> dict[str, Job]:
     jobs: dict[str, Job] = {}
     # AOTInductor takes longest to compile, so it starts first.
-    for mode in sorted(["ingot", *options.peers], key=lambda mode: mode != "aoti"):
+    for mode in sorted(["ingot", *options.peers], key=lambda mode: not mode.startswith("aoti")):
         if "decode" in options.models and not mode.startswith("aoti"):
             jobs[f"decode 1 {mode}"] = functools.partial(time_decode, options.work / f"decode_1_{mode}", mode)
         for name in [name for name in options.models if name in MODELS]:
@@ -151,7 +152,7 @@ def make_jobs(options: argparse.Namespace) -> dict[str, Job]:
                     jobs[f"bert {batch} sm_80"] = functools.partial(
                         time_ingot, folder, name, batch, False, "cuda:sm_80"
                     )
-    return jobs
+    return {name: job for name, job in jobs.items() if re.search(options.match, name)}
 
 
 def print_table(results: Results) -> None:
@@ -198,6 +199,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="*", choices=[*MODELS, "decode"], default=[*MODELS, "decode"])
     parser.add_argument("--batches", nargs="*", type=int, default=[1, 32])
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--match", default="", help='a regular expression that picks jobs, such as "bert 1 aoti"')
     parser.add_argument("--work", type=Path, default=Path("out/benchmarks"), help="keeps exports, peers and results")
     parser.add_argument(
         "--compile-limit", type=float, default=1800, help="seconds; what is not compiled by then is missing"

@@ -22,7 +22,7 @@ def model_speeds(file: Path) -> dict[str, float]:
 
 
 def timed_cases(file: Path, family: str) -> dict[str, Any]:
-    rows = {name: row for job in json.loads(file.read_text()).values() for name, row in job.items()}
+    rows = json.loads(file.read_text())
     return {
         name.split(": ")[1]: row for name, row in sorted(rows.items()) if name.startswith(family) and "ingot" in row
     }

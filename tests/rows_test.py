@@ -40,6 +40,13 @@ def test_norms_and_softmax(tmp_path, target, rows, width):
         assert relative_error(got[f"output_{position}"], expected) < 1e-5
 
 
+def test_small_terms_survive_beside_a_large_one(tmp_path, target):
+    x = torch.full((300, 256), 2.0**-25)
+    x[:, :4] = torch.tensor([1, 0, 0, 0])
+    got = Bundle(tmp_path, lambda x: x.sum(-1), (x,), target=target)(x)
+    assert torch.equal(got["output_0"].double(), x.double().sum(-1))
+
+
 def test_a_residual_and_its_norm_are_one_launch(tmp_path):
     bundle = Bundle(tmp_path, lambda *xs: norms(*xs)[:2], (torch.randn(9, 96), torch.randn(9, 96), torch.randn(96)))
     assert "host: 1 launches and 0 B of workspace" in bundle.inspect()

@@ -92,7 +92,10 @@ class Candidates {
   }
 
   // Few rows are spread thinly to cut latency; many keep more loads in flight per thread.
-  bool has_few_rows() const { return rows_ < 2 * int64_t{target_.multiprocessors} && packs_ > 128; }
+  bool has_few_rows() const {
+    return packs_ > 128 ? rows_ < 2 * int64_t{target_.multiprocessors}
+                        : row_count_.range().high < target_.multiprocessors / 4;
+  }
 
   bool comes_from_memory() const { return rows_ > kCachedBytes / row_bytes_; }
 
@@ -214,13 +217,16 @@ class Candidates {
     return windowed_ ? slots / lanes_ * lanes_ : slots;
   }
 
-  void add_with_slots(RowLayout layout, int fewest_turns, Expr fewest_slots = 0) {
+  void add_with_slots(RowLayout layout, int fewest_turns, int most_turns) {
     const int registers = layout.chunks * lanes_ * (4 * column_sums_ + element_bytes_ + 2) / 4 + 56;
     const int fewest = layout.cluster > kClusterMultiprocessors && layout.block_threads <= 256 ? 2 : 1;
     layout.blocks_per_multiprocessor = std::max(kMultiprocessorRegisters / (layout.block_threads * registers), fewest);
     layout.lean = true;
     const Expr wanted = ceil_div(row_count_, layout.rows_per_block() * fewest_turns);
-    layout.slots = min(round_up(wanted, windowed_ ? lanes_ : 1), max(most_slots(layout), fewest_slots));
+    // Rounding errors grow with the length of a running sum, which 16-bit results do not show.
+    const Expr waves =
+        is_half(type_) ? 1 : ceil_div(row_count_, layout.rows_per_block() * most_turns * most_slots(layout));
+    layout.slots = min(round_up(wanted, windowed_ ? lanes_ : 1), waves * most_slots(layout));
     // 16-bit rows have the least time to wait for a load, and may leave the registers for a second row.
     const int second_row = layout.chunks * lanes_ * element_bytes_ / 4 + (packs_ % layout.row_threads != 0 ? 8 : 0);
     const bool has_room =
@@ -240,11 +246,12 @@ class Candidates {
   void add_column_summing() {
     Shapes shapes = {{16, 256}, {16, 512}, {8, 256}, {8, 512}};
     if (threads_for(16) == 512) std::swap(shapes[0], shapes[1]);
+    if (has_few_rows() && threads_for(8) <= 256) shapes.insert(shapes.begin(), {8, 256});
     for (const auto& [elements, block] : shapes) {
       std::optional<RowLayout> layout = resident(elements, block);
       if (!layout) continue;
       layout->block_threads = block;
-      add_with_slots(*layout, 1);
+      add_with_slots(*layout, 1, 128);
     }
   }
 
@@ -259,9 +266,7 @@ class Candidates {
           static_cast<int>(wanted <= kBlock ? threads_for(elements) : divide_up(wanted, kBlock) * kBlock);
       RowLayout layout{threads, kBlock, static_cast<int>(divide_up(packs_, threads)), lanes_};
       layout.lean = windowed_;
-      // Rounding errors grow with the length of a running sum, which 16-bit results do not show.
-      const Expr fewest_slots = round_up(ceil_div(row_count_, layout.rows_per_block() * 48), windowed_ ? lanes_ : 1);
-      column_sums_ > 0 ? add_with_slots(layout, 4, is_half(type_) ? 0 : fewest_slots) : add(layout);
+      column_sums_ > 0 ? add_with_slots(layout, 4, 48) : add(layout);
     }
   }
 

@@ -169,13 +169,19 @@ class RowKernel {
   void accumulate(RowTile& tile, const Partial& partial, const std::string& name) {
     TileWriter& writer = tile.writer;
     const NodeId node = partial.element.node;
-    const bool gives_position = graph_[partial.reduction].as<op::Reduce>()->combine >= Combine::kArgMax;
+    const Combine combine = graph_[partial.reduction].as<op::Reduce>()->combine;
+    const bool gives_position = combine >= Combine::kArgMax;
     Index index = unflatten(tile.row, graph_[partial.reduction].shape);
     index.push_back(tile.column);
     const TileWriter::Operand element =
         gives_position ? writer.exact_value(node, index, tile.live) : writer.value(node, index, tile.live);
     if (partial.kind != Partial::kPlain) {
       return writer.statement(fmt::format("{}.add({});", name, writer.lanes_of(element)), tile.live,
+                              TileWriter::kByChunk);
+    }
+    // Pairs take more registers, and 16-bit results would not show what they gain.
+    if (combine == Combine::kSum && is_float(element.type) && tile.options.lanes > 1 && !tile.options.quick_math) {
+      return writer.statement(fmt::format("{}.add(sum_in_pairs({}));", name, writer.lanes_of(element)), tile.live,
                               TileWriter::kByChunk);
     }
     writer.statement(

@@ -33,6 +33,16 @@ INGOT_REDUCER(Max, lowest<T>(), op::maximum)
 INGOT_REDUCER(Min, highest<T>(), op::minimum)
 #undef INGOT_REDUCER
 
+// Adding in pairs rounds each element fewer times than adding one after another.
+template <int N, int First = 0, int Count = N, class T>
+INGOT_DEVICE T sum_in_pairs(const T (&values)[N]) {
+  if constexpr (Count == 1) {
+    return values[First];
+  } else {
+    return sum_in_pairs<N, First, Count / 2>(values) + sum_in_pairs<N, First + Count / 2, Count - Count / 2>(values);
+  }
+}
+
 // The first NaN, or else the first extreme element.
 template <class T, bool Largest>
 struct ArgExtreme {
