@@ -260,7 +260,9 @@ class RowKernel {
       code.loads += tile.writer.take(TileWriter::kLoads);
       std::ranges::copy(tile.writer.loaded_names(), std::back_inserter(code.loaded));
     }
-    if (layout_.rows_ahead > 0) tiles[0].writer.prefetch("row", tiles[0].writer.variable("next_row", rows_));
+    TileWriter& packs = tiles[0].writer;
+    if (layout_.rows_ahead > 0)
+      packs.prefetch("row", packs.variable("next_row", rows_), packs.variable("stores_row", 2));
     code.prefetch = tiles[0].writer.take(TileWriter::kBody);
     return code;
   }

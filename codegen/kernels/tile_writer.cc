@@ -110,12 +110,13 @@ void TileWriter::sweep(const std::function<void()>& write) {
   loaded_.insert(hoisted_.begin(), hoisted_.end());
 }
 
-void TileWriter::prefetch(const std::string& variable, Expr value) {
+void TileWriter::prefetch(const std::string& variable, Expr value, Expr asks_for_all) {
   for (const auto& [read, unused] : hoisted_) {
     const std::optional<Run> run =
         contiguous_run(read.offset, read.predicate, builder_.lowering().plan.buffers.at(read.buffer).dtype);
     const Expr offset = substitute(run ? run->start : read.offset, {{variable, value}});
-    const Expr predicate = substitute(read.predicate, {{variable, value}});
+    const bool is_shared = !run && varies_of(offset) == kUniform;
+    const Expr predicate = both(substitute(read.predicate, {{variable, value}}), is_shared ? asks_for_all : 1);
     if (!mentions(read.offset, variable) || ((varies_of(offset) | varies_of(predicate)) & kByLane) != 0) continue;
     statement(fmt::format("prefetch({} + ({}));", builder_.pointer(read.buffer, Access::kRead), builder_.text(offset)),
               predicate, varies_of(offset));
