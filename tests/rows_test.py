@@ -206,6 +206,17 @@ def test_layouts_for_rows_that_come_from_memory(tmp_path, target, kind, rows, wi
     check(bundle(*inputs), function, inputs)
 
 
+def test_a_large_map_prefetches_only_what_it_reads_once(tmp_path, target):
+    def function(x, per_row, per_column):
+        return (x * per_row + per_column,)
+
+    examples = (torch.empty(2**14, 1024), torch.empty(2**14, 1), torch.empty(1024))
+    bundle = Bundle(tmp_path, function, examples, target=target, dynamic_shapes=[{0: Dim("rows")}] * 2 + [None])
+    inputs = (torch.randn(601, 1024), torch.randn(601, 1), torch.randn(1024))
+    check(bundle(*inputs), function, inputs)
+    assert {file.read_text().count("prefetch(") for file in bundle.path.glob("kernels/map_*.cu")} == {1}
+
+
 @pytest.mark.parametrize("gpu", ["cuda:sm_90a", "cuda:sm_80"])
 def test_wide_rows_compile_for_gpus(tmp_path, gpu):
     inputs = (torch.randn(300, 40009).bfloat16(), *backward_inputs((40,), 9001, torch.bfloat16))

@@ -10,8 +10,21 @@ namespace {
 
 using Fill = std::function<void(TileWriter&, Expr position)>;
 
-// A GPU starts about one block in a nanosecond, and in that time its memory can move more than 128 packs.
-int block_threads_for(int64_t packs) { return packs >= 1 << 22 ? 512 : 128; }
+// So many come from memory, where it pays to ask early. They also take larger blocks: a GPU starts about one in a
+// nanosecond, and in that time its memory can move more than 128 packs.
+constexpr int64_t kManyPacks = 1 << 22;
+constexpr int64_t kPacksAhead = 1 << 17;
+
+std::string prefetch_later_pack(TileWriter& tile, Expr packs) {
+  tile.prefetch("pack", tile.variable("next_pack", packs), 0);
+  const std::string requests = tile.take(TileWriter::kBody);
+  if (requests.empty()) return "";
+  CodeWriter out;
+  out.open("if (const Index next_pack = pack + {}; next_pack < {})", kPacksAhead, tile.builder().text(packs));
+  out.lines(requests);
+  out.close();
+  return out.text();
+}
 
 void launch_over_elements(const Lowering& lowering, const std::string& family, const std::string& layer, Expr count,
                           const TileWriter::Options& options, const Fill& fill) {
@@ -19,15 +32,19 @@ void launch_over_elements(const Lowering& lowering, const std::string& family, c
   KernelBuilder builder(lowering, layer);
   TileWriter tile(builder, options);
   const Expr packs = floor_div(count, options.lanes);
-  const int threads = block_threads_for(lowering.example(packs));
+  const bool is_large = lowering.example(packs) >= kManyPacks;
+  const int threads = is_large ? 512 : 128;
   fill(tile, tile.variable("pack", packs) * options.lanes + tile.lane());
 
   CodeWriter& out = builder.body();
   out.line("const Index pack = Index(block) * {} + Index(threadIdx.x);", threads);
   out.line("if (pack >= {}) return;", builder.text(packs));
+  const std::string body = tile.take(TileWriter::kBody);
   write_around_wait(out, tile);
+  if (is_large) out.lines(prefetch_later_pack(tile, packs));
+  out.lines(body);
   builder.add_launch({.family = family,
-                      .header = "reduce.h",
+                      .header = is_large ? "rows.h" : "reduce.h",
                       .threads = threads,
                       .blocks = ceil_div(packs, threads),
                       .elements = count,

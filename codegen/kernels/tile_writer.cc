@@ -117,7 +117,9 @@ void TileWriter::prefetch(const std::string& variable, Expr value, Expr asks_for
     const Expr offset = substitute(run ? run->start : read.offset, {{variable, value}});
     const bool is_shared = !run && varies_of(offset) == kUniform;
     const Expr predicate = both(substitute(read.predicate, {{variable, value}}), is_shared ? asks_for_all : 1);
-    if (!mentions(read.offset, variable) || ((varies_of(offset) | varies_of(predicate)) & kByLane) != 0) continue;
+    const std::optional<Linear> along = linear_in(read.offset, variable);
+    const bool streams = along && along->slope != 0;
+    if (!streams || predicate == 0 || ((varies_of(offset) | varies_of(predicate)) & kByLane) != 0) continue;
     statement(fmt::format("prefetch({} + ({}));", builder_.pointer(read.buffer, Access::kRead), builder_.text(offset)),
               predicate, varies_of(offset));
   }

@@ -88,8 +88,8 @@ class TileWriter {
   // Calls `write`. With `chunk_by_chunk`, its code finishes one chunk before it starts the next, and of the values
   // that it computes only hoisted loads outlive it.
   void sweep(const std::function<void()>& write);
-  // Asks for what the hoisted loads so far would read if the variable had another value. Requests for one
-  // place queue up in L2, so an element that threads share is asked for only where `asks_for_all` holds.
+  // Asks for what the hoisted loads that advance with the variable would read at another value of it. Requests for
+  // one place queue up in L2, so an element that threads share is asked for only where `asks_for_all` holds.
   void prefetch(const std::string& variable, Expr value, Expr asks_for_all);
 
   // The variables that kLoads declares.
