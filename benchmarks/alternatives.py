@@ -1,4 +1,4 @@
-"""Compares the cost model's choices with the other configurations that `ingot tune` tries, under the benchmark's rules."""
+"""Compares the cost model's choices with the other configurations that `ingot tune` tries."""
 
 import subprocess
 from collections.abc import Callable

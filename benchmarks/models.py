@@ -206,9 +206,11 @@ def main() -> None:
     )
     options = parser.parse_args()
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(options.work.resolve() / "inductor"))
-    # Peers compile side by side, so each keeps to one core.
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
-    print_table(run_jobs(make_jobs(options), options.work / "models.json", options.compile_limit))
+    jobs = make_jobs(options)
+    # Jobs compile side by side, and share the cores.
+    threads = max(len(os.sched_getaffinity(0)) // max(len(jobs), 1), 1)
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(threads))
+    print_table(run_jobs(jobs, options.work / "models.json", options.compile_limit))
 
 
 if __name__ == "__main__":

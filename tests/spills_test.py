@@ -1,4 +1,4 @@
-"""Tensor-core and row kernels keep their values in registers. INGOT_ALL_CANDIDATES=1 checks all that `tune` may pick."""
+"""Kernels keep their values in registers. INGOT_ALL_CANDIDATES=1 checks all that `tune` may pick."""
 
 import functools
 import os
