@@ -64,6 +64,7 @@ class Tuner {
     Tuning result = std::filesystem::exists(file) ? Tuning::parse(read_file(file), file.string()) : Tuning{};
     baseline_.folder = scratch_.path() / "baseline";
     write_bundle(translation_, baseline_.folder, {options_.compile.nvcc}, true);
+    baseline_stack_bytes_ = stack_bytes(baseline_.folder);
     measure(baseline_);
     require(baseline_.failure.empty(), "the model does not run untuned: {}", baseline_.failure);
 
@@ -133,7 +134,7 @@ class Tuner {
     if (compile.model.no_fusion) command.emplace_back("--no-fusion");
     if (compile.model.tf32) command.emplace_back("--tf32");
     run_tool(command, trial);
-    if (trial.failure.empty() && stack_bytes(trial.folder) > stack_bytes(baseline_.folder))
+    if (trial.failure.empty() && stack_bytes(trial.folder) > baseline_stack_bytes_)
       trial.failure = "it spills registers";
     std::filesystem::create_symlink(baseline_.folder / "weights.safetensors", trial.folder / "weights.safetensors");
   }
@@ -186,6 +187,7 @@ class Tuner {
   Translation translation_;
   ScratchDirectory scratch_;
   Trial baseline_;
+  int64_t baseline_stack_bytes_ = 0;
   int folders_ = 0;
 };
 

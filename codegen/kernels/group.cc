@@ -23,8 +23,8 @@ std::vector<NodeId> column_sums_of(const Graph& graph, const Group& group) {
   return sums;
 }
 
-bool stores_elements(const Lowering& lowering, const Group& group) {
-  return std::ranges::any_of(element_members(group), [&](NodeId id) { return lowering.storage.contains(id); });
+int64_t count_stored_element_members(const Lowering& lowering, const Group& group) {
+  return std::ranges::count_if(element_members(group), [&](NodeId id) { return lowering.storage.contains(id); });
 }
 
 StridedSource dense_source(const Graph& graph, NodeId id) {

@@ -48,7 +48,7 @@ struct Lowering {
   int64_t example(Expr size) const { return example_value(size, graph.sizes); }
 };
 
-bool stores_elements(const Lowering& lowering, const Group& group);
+int64_t count_stored_element_members(const Lowering& lowering, const Group& group);
 
 // A node as a strided window on the node that holds its elements.
 struct StridedSource {

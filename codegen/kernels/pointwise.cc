@@ -44,7 +44,7 @@ void launch_over_elements(const Lowering& lowering, const std::string& family, c
   if (is_large) out.lines(prefetch_later_pack(tile, packs));
   out.lines(body);
   builder.add_launch({.family = family,
-                      .header = is_large ? "rows.h" : "reduce.h",
+                      .header = "reduce.h",
                       .threads = threads,
                       .blocks = ceil_div(packs, threads),
                       .elements = count,

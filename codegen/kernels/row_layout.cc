@@ -50,8 +50,7 @@ class Candidates {
     const Expr size = group.width.value_or(1);
     const int most_lanes = widest_lanes(0, type);
     const RowReads reads = find_row_reads(lowering, group, most_lanes);
-    const auto stored =
-        std::ranges::count_if(element_members(group), [&](NodeId id) { return lowering.storage.contains(id); });
+    const int64_t stored = count_stored_element_members(lowering, group);
     lanes_ = widest_lanes(size, type);
     windowed_ =
         (lanes_ < most_lanes || reads.unaligned) && (reads.contiguous || stored > 0) && width > kWidestUnwindowedRow;

@@ -305,7 +305,8 @@ class RowKernel {
       finish_round(round, of_row);
       write_tile(of_row);
     }
-    if (stores_elements(builder_.lowering(), group_)) write_pass([&](RowTile& tile) { finish_elements(tile); });
+    if (count_stored_element_members(builder_.lowering(), group_) > 0)
+      write_pass([&](RowTile& tile) { finish_elements(tile); });
     store_row_members(of_row);
     write_tile(of_row);
   }

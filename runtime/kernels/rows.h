@@ -62,13 +62,6 @@ INGOT_DEVICE void forget([[maybe_unused]] Pack<T, N>& pack) {
 #endif
 }
 
-// A hint to bring this place into the L2 cache.
-INGOT_DEVICE void prefetch([[maybe_unused]] const void* address) {
-#ifdef __CUDA_ARCH__
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
-#endif
-}
-
 // Adds the sums of a block's other rows to those of its first. Every thread of the block must call it.
 template <int RowThreads, int BlockThreads, int Chunks, int Lanes>
 INGOT_DEVICE void gather_column_sums([[maybe_unused]] float (&sums)[Chunks][Lanes]) {

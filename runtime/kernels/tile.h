@@ -39,6 +39,13 @@ INGOT_DEVICE void store(T* to, const From (&values)[N]) {
   }
 }
 
+// A hint to bring this place into the L2 cache.
+INGOT_DEVICE void prefetch([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+#endif
+}
+
 // Whether a loaded position lies in [0, bound), or [-bound, bound) if it wraps. One that does not is reported.
 template <bool Wraps>
 INGOT_DEVICE bool check_position(bool wanted, i64 position, i64 bound, int* fault) {
