@@ -1,5 +1,5 @@
 cc_binary(
     name = "startup",
     srcs = ["startup.cpp"],
-    deps = ["//runtime:api"],
+    deps = ["//runtime/shipped:api"],
 )

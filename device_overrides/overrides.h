@@ -48,7 +48,7 @@ struct CompilerChoices {
 };
 
 // Everything that differs between kinds of device. The emitter and the toolchain know devices only through this.
-// The device's guards, kernel driver and tensor map helpers are shipped C++ that implements runtime/device.h.
+// The device's guards, kernel driver and tensor map helpers are shipped C++ that implements runtime/shipped/device.h.
 class DeviceOpOverrides {
  public:
   virtual ~DeviceOpOverrides() = default;

@@ -14,7 +14,7 @@ BUILT = ROOT / ".build/bazel-bin"
 # Files by their path in the package.
 Files = dict[str, Path]
 
-PROGRAMS = {"bin/ingot": "codegen/cli:ingot", "bin/ingot-clang": "codegen/clang:ingot-clang"}
+PROGRAMS = {"bin/ingot": "codegen/cli:ingot", "bin/ingot-clang": "codegen/user_kernels/clang:ingot-clang"}
 PYTHON_EXTENSION = {"ingot/_native.abi3.so": "runtime/python:_native.abi3.so"}
 # Kernels that users bring may include CUTLASS, and the helper parses them with Clang's own headers.
 TOOLCHAIN_FOLDERS = ["include/cute", "include/cutlass", "include/dlpack", "lib/clang/22/include"]
@@ -57,7 +57,7 @@ def tool_files() -> Files:
     toolchain = Path(subprocess.check_output([ROOT / "tools/environment", "build"], text=True).strip())
     for folder in TOOLCHAIN_FOLDERS:
         files |= files_under(toolchain / folder, f"{folder}/")
-    return files | {f"include/{name}": ROOT / "runtime" / name for name in ("ingot.h", "ingot_loader.h")}
+    return files | {f"include/{name}": ROOT / "runtime/shipped" / name for name in ("ingot.h", "ingot_loader.h")}
 
 
 def archive_files() -> Files:

@@ -11,17 +11,7 @@ cc_library(
     deps = [
         ":demo_files",
         ":triton_backend_files",
-        "//codegen/binaries",
-        "//codegen/emit",
-        "//codegen/executors",
-        "//codegen/import",
-        "//codegen/passes",
-        "//codegen/plan_file",
-        "//codegen/toolchain",
-        "//codegen/user_operators",
-        "//codegen/weights",
-        "//device_overrides:registry",
-        "//runtime:api",
+        "//codegen/driver",
     ],
 )
 

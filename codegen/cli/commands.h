@@ -5,19 +5,9 @@
 #include <string>
 #include <vector>
 
-namespace ingot {
+#include "codegen/driver/options.h"
 
-// How a model becomes plans.
-struct ModelOptions {
-  std::vector<std::string> targets;
-  std::optional<std::string> name;
-  std::optional<std::string> dtype;
-  std::optional<std::string> tuning;
-  bool no_fusion = false;
-  bool tf32 = false;
-  // Plans that implement operators, in the order in which they are asked.
-  std::vector<std::string> kernels;
-};
+namespace ingot {
 
 struct CompileOptions {
   std::string input;

@@ -2,9 +2,10 @@
 #include <cmath>
 #include <cstring>
 
-#include "codegen/cli/manifest.h"
-#include "codegen/cli/pipeline.h"
-#include "codegen/cli/session.h"
+#include "codegen/cli/describe.h"
+#include "codegen/driver/manifest.h"
+#include "codegen/driver/pipeline.h"
+#include "codegen/driver/session.h"
 #include "codegen/support/error.h"
 #include "device_overrides/registry.h"
 

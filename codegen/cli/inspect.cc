@@ -1,9 +1,11 @@
 #include <algorithm>
 
-#include "codegen/cli/manifest.h"
-#include "codegen/cli/pipeline.h"
-#include "codegen/plan_file/starter.h"
+#include "codegen/cli/commands.h"
+#include "codegen/cli/describe.h"
+#include "codegen/driver/manifest.h"
+#include "codegen/driver/pipeline.h"
 #include "codegen/support/error.h"
+#include "codegen/user_kernels/loaders/starter.h"
 #include "device_overrides/registry.h"
 
 namespace ingot {
@@ -88,18 +90,6 @@ void inspect_kernels(const InspectOptions& options) {
 }
 
 }  // namespace
-
-Json read_manifest(const Path& folder) {
-  const Path file = folder / kManifestFile;
-  require(std::filesystem::exists(file), "{} is not a bundle: it has no {}", folder.string(), kManifestFile);
-  Json manifest = parse_json(Bytes::map(file).view(), file.string());
-  require(manifest.is_object() && manifest.value("format_version", Json()).is_number_integer(), "{} is not Ingot's",
-          file.string());
-  const int version = manifest.at("format_version");
-  require(version <= kBundleFormatVersion, "{} has format version {}, and this Ingot reads up to {}; upgrade it",
-          file.string(), version, kBundleFormatVersion);
-  return manifest;
-}
 
 std::string describe_bundle(const Json& manifest) {
   CodeWriter out;

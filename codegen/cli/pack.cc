@@ -1,5 +1,5 @@
-#include "codegen/cli/manifest.h"
 #include "codegen/cli/serving_commands.h"
+#include "codegen/driver/manifest.h"
 #include "codegen/support/error.h"
 #include "codegen/weights/checkpoint.h"
 #include "codegen/weights/weights.h"

@@ -6,9 +6,9 @@
 #include <chrono>
 
 #include "codegen/cli/commands.h"
-#include "codegen/cli/launches.h"
-#include "codegen/cli/manifest.h"
-#include "codegen/cli/session.h"
+#include "codegen/driver/launches.h"
+#include "codegen/driver/manifest.h"
+#include "codegen/driver/session.h"
 #include "codegen/support/error.h"
 #include "codegen/support/parallel.h"
 #include "codegen/support/safetensors.h"

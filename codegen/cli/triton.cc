@@ -1,8 +1,8 @@
 // Writes a bundle's entry in a model repository of Triton Inference Server.
 #include <algorithm>
 
-#include "codegen/cli/manifest.h"
 #include "codegen/cli/serving_commands.h"
+#include "codegen/driver/manifest.h"
 #include "codegen/support/embedded.h"
 #include "codegen/support/error.h"
 

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/binaries/cubin.h"
-#include "codegen/cli/manifest.h"
-#include "codegen/cli/pipeline.h"
+#include "codegen/cli/commands.h"
+#include "codegen/driver/manifest.h"
+#include "codegen/driver/pipeline.h"
 #include "codegen/graph/evaluate.h"
 #include "codegen/support/error.h"
 #include "codegen/support/parallel.h"
 #include "codegen/support/safetensors.h"
+#include "codegen/user_kernels/binaries/cubin.h"
 
 namespace ingot {
 namespace {

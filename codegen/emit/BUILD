@@ -5,7 +5,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
-        "//codegen/cli:__pkg__",
+        "//codegen/driver:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [
@@ -19,8 +19,8 @@ cc_library(
 embedded_files(
     name = "runtime_files",
     srcs = [
-        "//runtime:shipped",
-        "//runtime/kernels:shipped",
+        "//runtime/shipped",
+        "//runtime/shipped/kernels:shipped",
         "@deps//:wgmma_headers",
     ],
 )

@@ -3,9 +3,16 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
-        "//codegen/cli:__pkg__",
-        "//codegen/user_operators:__pkg__",
+        "//codegen/driver:__pkg__",
+        "//codegen/user_kernels/operators:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = ["//codegen/kernels"],
+    deps = [
+        "//codegen/kernels/attention",
+        "//codegen/kernels/builder",
+        "//codegen/kernels/gemm",
+        "//codegen/kernels/maps",
+        "//codegen/kernels/operands",
+        "//codegen/kernels/rows",
+    ],
 )

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/kernels/group.h"
+#include "codegen/kernels/builder/group.h"
 
 namespace ingot {
 

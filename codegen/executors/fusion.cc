@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/kernels/row_layout.h"
+#include "codegen/kernels/rows/row_layout.h"
 
 namespace ingot {
 namespace {

@@ -1,5 +1,7 @@
 #include "codegen/executors/tensor_core_checks.h"
-#include "codegen/kernels/hopper.h"
+#include "codegen/kernels/attention/attention.h"
+#include "codegen/kernels/gemm/gemm.h"
+#include "codegen/kernels/operands/tensor_maps.h"
 
 namespace ingot {
 namespace {

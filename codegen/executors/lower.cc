@@ -2,7 +2,9 @@
 
 #include "codegen/executors/buffers.h"
 #include "codegen/graph/rewrite.h"
-#include "codegen/kernels/generators.h"
+#include "codegen/kernels/builder/kernel_builder.h"
+#include "codegen/kernels/maps/maps.h"
+#include "codegen/kernels/rows/rows.h"
 #include "codegen/support/error.h"
 
 namespace ingot {

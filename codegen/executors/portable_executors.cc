@@ -1,7 +1,8 @@
 // Executors that take every type and shape on every target.
 #include "codegen/executors/executor.h"
-#include "codegen/kernels/depthwise_conv.h"
-#include "codegen/kernels/generators.h"
+#include "codegen/kernels/gemm/depthwise_conv.h"
+#include "codegen/kernels/gemm/gemm.h"
+#include "codegen/kernels/maps/maps.h"
 
 namespace ingot {
 namespace {

@@ -1,5 +1,7 @@
 #include "codegen/executors/tensor_core_checks.h"
-#include "codegen/kernels/warp.h"
+#include "codegen/kernels/attention/attention.h"
+#include "codegen/kernels/gemm/gemm.h"
+#include "codegen/kernels/operands/chunks.h"
 
 namespace ingot {
 namespace {

@@ -3,8 +3,8 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
-        "//codegen/import:__pkg__",
-        "//codegen/kernels:__pkg__",
+        "//codegen/frontends:__subpackages__",
+        "//codegen/kernels/builder:__pkg__",
         "//codegen/passes:__pkg__",
         "//codegen/weights:__pkg__",
         "//tests:__subpackages__",
@@ -12,6 +12,6 @@ cc_library(
     deps = [
         "//codegen/shape",
         "//codegen/support",
-        "//runtime/kernels:scalar",
+        "//runtime/shipped/kernels:scalar",
     ],
 )

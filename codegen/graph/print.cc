@@ -20,36 +20,37 @@ std::string_view format_as(Combine combine) {
 }
 
 std::string describe(const Op& op) {
-  using fmt::format;
   return std::visit(
       Overloaded{
-          [](const op::Input& o) { return format("input {}", o.position); },
+          [](const op::Input& o) { return fmt::format("input {}", o.position); },
           [](const op::Weight& o) { return "weight " + to_string_literal(o.name); },
           [](const op::State& o) { return "state " + to_string_literal(o.name); },
-          [](const op::Constant& o) { return std::visit([](auto v) { return format("constant {}", v); }, o.value); },
-          [](const op::Formula& o) { return format("formula {}", o.value); },
+          [](const op::Constant& o) {
+            return std::visit([](auto v) { return fmt::format("constant {}", v); }, o.value);
+          },
+          [](const op::Formula& o) { return fmt::format("formula {}", o.value); },
           [](const op::Elementwise& o) { return std::string(info(o.op).name); },
           [](const op::Cast& o) { return std::string(o.saturate ? "saturate" : "cast"); },
           [](const op::View& o) {
-            return format("view [{}]{}", join(o.index), o.valid == 1 ? "" : format(" if {}", o.valid));
+            return fmt::format("view [{}]{}", join(o.index), o.valid == 1 ? "" : fmt::format(" if {}", o.valid));
           },
-          [](const op::Concat& o) { return format("concat {}", o.axis); },
+          [](const op::Concat& o) { return fmt::format("concat {}", o.axis); },
           [](const op::Gather& o) { return "gather " + describe_lookup(o); },
-          [](const op::Scatter& o) { return format("scatter {} {}", o.combine, describe_lookup(o)); },
-          [](const op::Reduce& o) { return format("reduce {}", o.combine); },
-          [](const op::Scan& o) { return format("scan {}", o.combine); },
+          [](const op::Scatter& o) { return fmt::format("scatter {} {}", o.combine, describe_lookup(o)); },
+          [](const op::Reduce& o) { return fmt::format("reduce {}", o.combine); },
+          [](const op::Scan& o) { return fmt::format("scan {}", o.combine); },
           [](const op::ArgSort& o) { return std::string(o.descending ? "argsort descending" : "argsort"); },
           [](const op::Matmul&) { return std::string("matmul"); },
-          [](const op::External& o) { return format("{} call {}", to_comment(o.name), o.site); },
-          [](const op::Result& o) { return format("result {}", o.position); },
+          [](const op::External& o) { return fmt::format("{} call {}", to_comment(o.name), o.site); },
+          [](const op::Result& o) { return fmt::format("result {}", o.position); },
           [](const op::Softmax&) { return std::string("softmax"); },
           [](const op::Attention& o) {
-            return format("attention scale={}{}{}", o.scale, o.causal ? " causal" : "",
-                          o.masked_rows_are_zero ? "" : " plain_softmax");
+            return fmt::format("attention scale={}{}{}", o.scale, o.causal ? " causal" : "",
+                               o.masked_rows_are_zero ? "" : " plain_softmax");
           },
           [](const op::Conv& o) {
-            return format("conv stride=[{}] padding=[{}] dilation=[{}] groups={}", join(o.stride), join(o.padding),
-                          join(o.dilation), o.groups);
+            return fmt::format("conv stride=[{}] padding=[{}] dilation=[{}] groups={}", join(o.stride), join(o.padding),
+                               join(o.dilation), o.groups);
           },
       },
       op);

@@ -6,7 +6,7 @@
 
 #include "codegen/support/dtype.h"
 
-// X(function in runtime/kernels/scalar_ops.h, arity, domain, behaviour)
+// X(function in runtime/shipped/kernels/scalar_ops.h, arity, domain, behaviour)
 #define INGOT_SCALAR_OPS(X)           \
   X(add, 2, kAny, kCheap)             \
   X(sub, 2, kAny, kCheap)             \

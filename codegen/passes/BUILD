@@ -3,7 +3,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
-        "//codegen/cli:__pkg__",
+        "//codegen/driver:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = ["//codegen/graph"],

@@ -7,9 +7,9 @@ cc_library(
     hdrs = ["plan.h"],
     visibility = [
         "//codegen/emit:__pkg__",
-        "//codegen/kernels:__pkg__",
-        "//codegen/plan_file:__pkg__",
+        "//codegen/kernels/builder:__pkg__",
         "//codegen/toolchain:__pkg__",
+        "//codegen/user_kernels/plan_file:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

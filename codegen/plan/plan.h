@@ -80,7 +80,7 @@ struct Struct {
 struct FaultFlag {
   std::string layer;
 };
-// See runtime/program.h. Axes run from the innermost out; `start` and `strides` count elements.
+// See runtime/shipped/program.h. Axes run from the innermost out; `start` and `strides` count elements.
 struct TensorMap {
   BufferId buffer;
   Expr start;

@@ -3,8 +3,8 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
-        "//codegen/cli:__pkg__",
-        "//codegen/plan_file:__pkg__",
+        "//codegen/driver:__pkg__",
+        "//codegen/user_kernels/loaders:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = ["//codegen/plan"],

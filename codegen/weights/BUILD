@@ -3,12 +3,12 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
-        "//codegen/cli:__pkg__",
+        "//codegen/driver:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [
         "//codegen/graph",
         "//codegen/plan:weight_layout",
-        "//runtime:weights_format",
+        "//runtime/shipped:weights_format",
     ],
 )

@@ -10,7 +10,7 @@ cc_library(
     name = "calls",
     hdrs = ["shipped/gpu_calls.h"],
     strip_include_prefix = "shipped",
-    deps = ["//runtime:failure"],
+    deps = ["//runtime/shipped:failure"],
 )
 
 cc_library(
@@ -19,6 +19,6 @@ cc_library(
     strip_include_prefix = "shipped",
     deps = [
         ":calls",
-        "//runtime",
+        "//runtime/shipped:runtime",
     ],
 )

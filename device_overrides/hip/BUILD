@@ -11,7 +11,7 @@ cc_library(
         "rocm.h",
     ],
     visibility = [
-        "//codegen/plan_file:__pkg__",
+        "//codegen/user_kernels/loaders:__pkg__",
         "//device_overrides:__pkg__",
     ],
     deps = [

@@ -23,7 +23,7 @@ cc_library(
     strip_include_prefix = "shipped",
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//runtime",
-        "//runtime/kernels:scalar",
+        "//runtime/shipped:runtime",
+        "//runtime/shipped/kernels:scalar",
     ],
 )

@@ -2,5 +2,5 @@ cc_binary(
     name = "generate",
     srcs = ["generate.cpp"],
     linkopts = ["-ldl"],
-    deps = ["//runtime:api"],
+    deps = ["//runtime/shipped:api"],
 )

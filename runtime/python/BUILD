@@ -13,7 +13,7 @@ cc_binary(
     linkshared = True,
     visibility = ["//visibility:public"],
     deps = [
-        "//runtime:api",
+        "//runtime/shipped:api",
         "@python//:headers",
     ],
 )

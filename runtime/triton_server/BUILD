@@ -18,7 +18,7 @@ cc_binary(
     linkshared = True,
     visibility = ["//codegen/cli:__pkg__"],
     deps = [
-        "//runtime:api",
+        "//runtime/shipped:api",
         "@deps//:json",
     ],
 )

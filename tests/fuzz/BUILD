@@ -1,11 +1,11 @@
 # Each NAME.cc is a libFuzzer target. tools/fuzz builds and runs them; other builds only compile them.
 TARGETS = {
-    "archive": ["//codegen/import"],
-    "code_object": ["//codegen/binaries"],
-    "cubin": ["//codegen/binaries"],
+    "archive": ["//codegen/frontends/pt2"],
+    "code_object": ["//codegen/user_kernels/binaries"],
+    "cubin": ["//codegen/user_kernels/binaries"],
     "expression": ["//codegen/shape"],
-    "graph": ["//codegen/import"],
-    "plan": ["//codegen/plan_file"],
+    "graph": ["//codegen/frontends/pt2"],
+    "plan": ["//codegen/user_kernels/plan_file"],
     "safetensors": [],
 }
 

@@ -1,4 +1,4 @@
-#include "codegen/import/archive.h"
+#include "codegen/frontends/pt2/archive.h"
 
 #include "tests/fuzz/fuzz.h"
 

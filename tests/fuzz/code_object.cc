@@ -1,4 +1,4 @@
-#include "codegen/binaries/code_object.h"
+#include "codegen/user_kernels/binaries/code_object.h"
 
 #include "tests/fuzz/fuzz.h"
 

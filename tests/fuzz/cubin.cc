@@ -1,4 +1,4 @@
-#include "codegen/binaries/images.h"
+#include "codegen/user_kernels/binaries/images.h"
 #include "tests/fuzz/fuzz.h"
 
 void read_input(const std::string& input) {

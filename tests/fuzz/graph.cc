@@ -3,7 +3,7 @@
 #include <cstring>
 #include <set>
 
-#include "codegen/import/import.h"
+#include "codegen/frontends/pt2/import.h"
 #include "codegen/support/json.h"
 #include "codegen/support/process.h"
 #include "codegen/support/zip.h"

@@ -1,0 +1,23 @@
+cc_library(
+    name = "driver",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//codegen/cli:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//codegen/emit",
+        "//codegen/executors",
+        "//codegen/frontends/pt2",
+        "//codegen/passes",
+        "//codegen/toolchain",
+        "//codegen/user_kernels/binaries",
+        "//codegen/user_kernels/launches",
+        "//codegen/user_kernels/loaders",
+        "//codegen/user_kernels/operators",
+        "//codegen/weights",
+        "//device_overrides:registry",
+        "//runtime/shipped:api",
+    ],
+)

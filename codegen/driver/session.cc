@@ -1,0 +1,134 @@
+#include "codegen/driver/session.h"
+
+#include <algorithm>
+#include <random>
+
+#include "codegen/driver/manifest.h"
+#include "codegen/graph/evaluate.h"
+#include "codegen/support/error.h"
+
+namespace ingot {
+namespace {
+
+Path library_of(const Path& bundle) {
+  const Path library = bundle / fmt::format("lib{}.so", read_manifest(bundle).at("name").get<std::string>());
+  require(std::filesystem::exists(library), "{} is missing; build the bundle, or compile it without --no-build",
+          library.string());
+  return library;
+}
+
+DType from_dlpack(DLDataType type) {
+  for (auto dtype = DType::kBool;; dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
+    if (info(dtype).dlpack_code == type.code && 8 * byte_size(dtype) == type.bits) return dtype;
+  }
+}
+
+size_t bytes_of(const Tensor& tensor) { return element_count(tensor.shape) * byte_size(tensor.dtype); }
+
+template <class T>
+Bytes as_bytes(const std::vector<T>& values) {
+  return Bytes(std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)));
+}
+
+}  // namespace
+
+Session::Session(const Path& bundle, int device) : model_(library_of(bundle), device), runner_(model_) {}
+
+DLTensor Session::hold(Tensor tensor, bool on_host) {
+  Held& held = *held_.emplace_back(std::make_unique<Held>(std::move(tensor)));
+  const Tensor& host = held.host;
+  if (!on_host) {
+    held.device = model_.allocate(bytes_of(host));
+    model_.copy_to_device(held.device.get(), host.bytes.data(), host.bytes.size());
+  }
+  return {on_host ? const_cast<char*>(host.bytes.data()) : held.device.get(),
+          on_host ? DLDevice{kDLCPU, 0} : model_.device(),
+          static_cast<int32_t>(host.shape.size()),
+          {static_cast<uint8_t>(info(host.dtype).dlpack_code), static_cast<uint8_t>(8 * byte_size(host.dtype)), 1},
+          held.host.shape.data(),
+          nullptr,
+          0};
+}
+
+void Session::set_inputs(const NamedTensors& tensors) {
+  const ingot_loader::Library& library = model_.library();
+  held_.clear();
+  inputs_.clear();
+  outputs_.clear();
+  for (const IngotTensorInfo& input : library.inputs()) {
+    require(tensors.contains(input.name), "the input '{}' is missing; the file has: {}", input.name,
+            join(tensors, ", ", [](const auto& entry) { return entry.first; }));
+    inputs_.push_back(hold(tensors.at(input.name), input.on_host != 0));
+  }
+  const std::vector<std::vector<int64_t>> shapes = library.output_shapes(inputs_);
+  for (size_t i = 0; i < shapes.size(); ++i)
+    outputs_.push_back(hold({from_dlpack(library->outputs[i].dtype), shapes[i], {}}, false));
+}
+
+NamedTensors Session::outputs() const {
+  NamedTensors tensors;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    tensors[model_.library()->outputs[i].name] = read(held_[inputs_.size() + i]->host, outputs_[i].data);
+  }
+  return tensors;
+}
+
+Tensor Session::read(Tensor like, const void* address) const {
+  std::string bytes(bytes_of(like), '\0');
+  model_.copy_to_host(bytes.data(), address, bytes.size());
+  like.bytes = Bytes(std::move(bytes));
+  return like;
+}
+
+void Session::run_observed(const std::function<void(size_t, void* const*)>& observer) {
+  // An exception must not pass through the library, so it waits here.
+  struct Context {
+    const std::function<void(size_t, void* const*)>& observer;
+    std::exception_ptr failure;
+  } context{observer, nullptr};
+  const IngotObserver forward = [](void* given, size_t launch, void* const* addresses) {
+    Context& own = *static_cast<Context*>(given);
+    try {
+      if (!own.failure) own.observer(launch, addresses);
+    } catch (...) {
+      own.failure = std::current_exception();
+    }
+  };
+  const ingot_loader::Library& library = model_.library();
+  library.check(library->runner_observe(runner_.get(), forward, &context));
+  const IngotStatus status =
+      library->run(runner_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size(), nullptr);
+  library->runner_observe(runner_.get(), nullptr, nullptr);
+  library.check(status);
+  if (context.failure) std::rethrow_exception(context.failure);
+  synchronize();
+}
+
+NamedTensors Session::run(const NamedTensors& inputs) {
+  set_inputs(inputs);
+  enqueue();
+  synchronize();
+  return outputs();
+}
+
+NamedTensors example_inputs(const Path& bundle) {
+  const Json manifest = read_manifest(bundle);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): timings should repeat.
+  std::normal_distribution<float> normal;
+  NamedTensors tensors;
+  for (const Json& input : manifest.at("inputs")) {
+    const DType dtype = parse_dtype(input.at("dtype").get<std::string>()).value_or(DType::kF32);
+    const std::vector<int64_t> shape = input.at("example_shape");
+    std::vector<float> values(element_count(shape), dtype == DType::kBool ? 1 : 0);
+    if (is_float(dtype)) std::ranges::generate(values, [&] { return normal(random); });
+    tensors[input.at("name")] = evaluate_cast({DType::kF32, shape, as_bytes(values)}, dtype);
+  }
+  for (const Json& size : manifest.at("sizes")) {
+    if (size.at("axis") >= 0) continue;
+    tensors[manifest.at("inputs").at(size.at("input").get<size_t>()).at("name")].bytes =
+        as_bytes(std::vector{size.at("example").get<int64_t>()});
+  }
+  return tensors;
+}
+
+}  // namespace ingot

@@ -1,0 +1,94 @@
+#include "codegen/driver/bundle_update.h"
+#include "codegen/driver/manifest.h"
+#include "codegen/driver/pipeline.h"
+#include "codegen/support/error.h"
+#include "codegen/toolchain/compiler.h"
+#include "codegen/weights/recipe.h"
+#include "codegen/weights/weights.h"
+
+namespace ingot {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kRuntimeObject = "runtime.o";
+
+std::vector<Compilation> kernel_compilations(const Bundle& bundle, const CompilerChoices& choices) {
+  std::vector<Compilation> jobs;
+  std::optional<Compiler> compiler;
+  for (const Plan& plan : bundle.plans) {
+    for (const CodeForm& form : code_forms(plan)) {
+      for (const Kernel& kernel : plan.kernels) {
+        const std::string source = source_path(kernel);
+        const std::string image = image_path(kernel, form);
+        if (image == source || !kernel.binary.empty()) continue;
+        if (!compiler) compiler = Compiler::at(bundle.device().find_kernel_compiler(choices));
+        jobs.push_back(
+            {*compiler, bundle.device().compile_command(compiler->path, form.target, source, image), source, image});
+      }
+    }
+  }
+  return jobs;
+}
+
+Command host_command(const Compiler& compiler, const Command& rest) {
+  Command command = {compiler.path.string(), "-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-pthread"};
+  command.insert(command.end(), rest.begin(), rest.end());
+  return command;
+}
+
+// The runtime is the same for every model, so it is compiled apart and almost always comes from the cache.
+Compilation runtime_compilation(const Compiler& compiler) {
+  return {compiler, host_command(compiler, {"-c", "include/runtime.cpp", "-o", kRuntimeObject}), "include/runtime.cpp",
+          kRuntimeObject};
+}
+
+Compilation library_compilation(const Compiler& compiler, const Bundle& bundle) {
+  Compilation job{compiler, {}, bundle.name + ".cpp", "lib" + bundle.name + ".so", {kRuntimeObject}};
+  job.command = host_command(
+      compiler, {"-shared", "-DINGOT_SEPARATE_RUNTIME", job.source, kRuntimeObject, "-o", job.output, "-ldl"});
+  // Where the kernels are binaries, what is left runs once for each shape and is not worth optimising.
+  if (!bundle.device().binary_extension().empty()) job.command.emplace_back("-Og");
+  for (const Plan& plan : bundle.plans) {
+    for (const CodeForm& form : code_forms(plan)) {
+      for (const Kernel& kernel : plan.kernels) job.other_inputs.push_back(image_path(kernel, form));
+    }
+  }
+  return job;
+}
+
+}  // namespace
+
+BuildSummary write_bundle(const Translation& translation, const Path& folder, const CompilerChoices& compilers,
+                          bool build_library, bool with_weights) {
+  const Bundle& bundle = translation.bundle;
+  std::vector<Compilation> jobs = kernel_compilations(bundle, compilers);
+  const std::optional<Compiler> host = build_library ? std::optional(Compiler::for_host()) : std::nullopt;
+  BundleUpdate update(folder);
+  const Path& staged = update.staged();
+
+  for (const auto& [path, text] : emit_sources(bundle)) write_file(staged / path, text);
+  BuildSummary summary;
+  for (const Plan& plan : bundle.plans) {
+    summary.kernels += plan.kernels.size();
+    for (const Kernel& kernel : plan.kernels) {
+      if (!kernel.binary.empty()) write_file(staged / image_path(kernel, plan.target), kernel.binary);
+    }
+  }
+  const CodeCache cache;
+  if (host) jobs.insert(jobs.begin(), runtime_compilation(*host));
+  summary.compiled = compile_all(jobs, staged, cache, "compiling kernels");
+  if (host) {
+    summary.compiled += compile_all({library_compilation(*host, bundle)}, staged, cache, "building the library");
+    fs::remove(staged / kRuntimeObject);
+    fs::permissions(staged / ("lib" + bundle.name + ".so"), fs::perms(0755));
+  }
+  if (with_weights) write_weights(translation.graphs.weights, bundle.weights, staged / "weights.safetensors");
+  write_recipe(translation.graphs.model, translation.graphs.weights, translation.unsaved, staged);
+
+  write_file(staged / kManifestFile, emit_manifest(bundle, update.staged_files()));
+  update.commit();
+  return summary;
+}
+
+}  // namespace ingot

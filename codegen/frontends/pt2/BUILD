@@ -1,0 +1,15 @@
+cc_library(
+    name = "import",
+    srcs = glob([
+        "*.cc",
+        "operators/*.cc",
+        "operators/*.h",
+    ]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//codegen/driver:__pkg__",
+        "//codegen/user_kernels/operators:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//codegen/graph"],
+)

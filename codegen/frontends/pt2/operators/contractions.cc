@@ -1,0 +1,135 @@
+// Matrix products. Operands take the result's type, which is also what autocast does.
+#include "codegen/frontends/pt2/operators/common.h"
+
+namespace ingot {
+namespace {
+
+Value linear_call(const Call& call) {
+  const Value weight = operand(call, 1);
+  const std::optional<Value> bias =
+      call.has("bias") ? std::optional(call.operand("bias", call.result_dtype())) : std::nullopt;
+  const Value x = operand(call, 0);
+  const Value result = weight.rank() == 1 ? matrix_product(x, weight) : linear(x, weight, bias);
+  return bias && (weight.rank() == 1 || bias->rank() > 1) ? result + *bias : result;
+}
+
+Value add_to_self(const Call& call, Value result) {
+  const Value addend = operand(call, 0);
+  const Value beta = call.operand("beta", result.dtype(), 1);
+  result = result * call.operand("alpha", result.dtype(), 1);
+  // With beta 0 the addend is not read, so a NaN in it does not spread.
+  return is_constant(beta, 0) ? broadcast_all({result, addend})[0] : result + addend * beta;
+}
+
+Value add_product(const Call& call) { return add_to_self(call, matrix_product(operand(call, 1), operand(call, 2))); }
+
+Value add_summed_products(const Call& call) {
+  const Value a = transpose(operand(call, 1), 0, 1);
+  const Value b = operand(call, 2);
+  const Expr depth = b.size(0) * b.size(1);
+  return add_to_self(call, matrix_product(reshape(a, {a.size(0), depth}), reshape(b, {depth, b.size(2)})));
+}
+
+// A mixture of experts: each stretch of rows has its own weight. Every product is computed, and each row takes one.
+Value grouped_product(const Call& call) {
+  const Value x = operand(call, 0);
+  const Value weights = operand(call, 1);
+  require(x.rank() == 2 && weights.rank() == 3, "it needs a matrix and a stack of weights");
+  call.ignore("out_dtype");
+  const Expr groups = weights.size(0);
+  const Value stacked = reshape(transpose(weights, 1, 2), {groups * weights.size(2), weights.size(1)});
+  const Value all = reshape(matmul(x, stacked), {x.size(0), groups, weights.size(2)});
+  const Value row = positions(call.graph(), {x.size(0)}, 0);
+  const Value group = count_below(call.operand("offs", DType::kI64), row, true);
+  const Value last = number_like(group, groups - 1);
+  return where(unsqueeze(is_at_most(group, last), 1), take_at(all, {row, smaller(group, last)}), 0);
+}
+
+Value chain(const Values& factors) {
+  Value total = factors[0];
+  for (size_t i = 1; i < factors.size(); ++i) total = matrix_product(total, factors[i]);
+  return total;
+}
+
+Value matrix_power(const Call& call) {
+  Value square = call.self();
+  int64_t exponent = call.integer("n");
+  require(exponent >= 0, "a negative power needs a matrix inverse");
+  Values factors;
+  for (; exponent > 0; exponent /= 2, square = matrix_product(square, square)) {
+    if (exponent % 2 == 1) factors.push_back(square);
+  }
+  const Index at = axis_variables(square.shape());
+  return factors.empty() ? formula(call.graph(), square.dtype(), square.shape(), equal(at.back(), at.at(at.size() - 2)))
+                         : chain(factors);
+}
+
+Value kronecker(const Call& call) {
+  const size_t rank = call.result().shape.size();
+  Value a = operand(call, 0);
+  Value b = operand(call, 1);
+  while (a.rank() < rank) a = unsqueeze(a, 0);
+  while (b.rank() < rank) b = unsqueeze(b, 0);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    a = unsqueeze(a, 2 * axis + 1);
+    b = unsqueeze(b, 2 * axis);
+  }
+  return reshape(a * b, call.result().shape);
+}
+
+Value cross(const Call& call, int64_t default_axis) {
+  const Values x = broadcast_all({wide_self(call), wide_operand(call, 1)});
+  const size_t axis = call.axis("dim", x[0].rank(), default_axis);
+  const auto turned = [&](size_t which, int by) {
+    Index index = axis_variables(x[0].shape());
+    index[axis] = mod(index[axis] + by, 3);
+    return view(x[which], x[0].shape(), index);
+  };
+  return turned(0, 1) * turned(1, 2) - turned(0, 2) * turned(1, 1);
+}
+
+}  // namespace
+
+Value linear(Value x, Value weight, std::optional<Value> bias) {
+  Shape shape = without_last(x.shape(), 1);
+  const Value product = matmul(reshape(x, {element_count(shape), x.shape().back()}), weight);
+  shape.push_back(weight.size(0));
+  return reshape(bias && bias->rank() <= 1 ? product + *bias : product, shape);
+}
+
+Value matrix_product(Value a, Value b) {
+  require(a.rank() > 0 && b.rank() > 0, "a matrix product needs operands with axes");
+  if (b.rank() == 1) return pick(matrix_product(a, unsqueeze(b, 1)), a.rank() - 1, 0);
+  if (b.rank() == 2) return linear(a, transpose(b, 0, 1), std::nullopt);
+  if (a.rank() == 1) return pick(matrix_product(unsqueeze(a, 0), b), b.rank() - 2, 0);
+  return matmul(a, transpose(b, b.rank() - 2, b.rank() - 1));
+}
+
+void add_contraction_operators(OperatorTable& table) {
+  table.add("linear", linear_call);
+  table.add("matmul linalg_matmul mm bmm mv dot vdot _int_mm",
+            [](const Call& c) { return matrix_product(operand(c, 0), operand(c, 1)); });
+  table.add("addmm addmv baddbmm", add_product);
+  table.add("_addmm_activation", [](const Call& c) {
+    return c.flag("use_gelu") ? unary(ScalarOp::gelu, add_product(c)) : clamp_below(add_product(c), 0);
+  });
+  table.add("_grouped_mm transformers.grouped_mm_fallback", grouped_product);
+  table.add("addbmm", add_summed_products);
+  table.add("outer ger", [](const Call& c) { return unsqueeze(operand(c, 0), 1) * operand(c, 1); });
+  table.add("addr", [](const Call& c) { return add_to_self(c, unsqueeze(operand(c, 1), 1) * operand(c, 2)); });
+  table.add("linalg_multi_dot", [](const Call& c) { return chain(c.tensors("tensors")); });
+  table.add("chain_matmul", [](const Call& c) { return chain(c.tensors("matrices")); });
+  table.add("matrix_power linalg_matrix_power", matrix_power);
+  table.add("kron", kronecker);
+  table.add("linalg_cross", [](const Call& c) { return cross(c, -1); });
+  table.add("cross", [](const Call& c) {
+    const Shape& shape = c.self().shape();
+    return cross(c, std::ranges::find(shape, Expr(3)) - shape.begin());
+  });
+  table.add("linalg_vecdot", [](const Call& c) {
+    const Value products = wide_self(c) * wide_operand(c, 1);
+    return sum(at_least_vector(products), {c.axis("dim", products.rank(), -1)});
+  });
+}
+
+}  // namespace ingot

@@ -1,0 +1,228 @@
+// Operators that read or write at positions held in tensors.
+#include <algorithm>
+
+#include "codegen/frontends/pt2/operators/common.h"
+
+namespace ingot {
+namespace {
+
+struct Selection {
+  Shape shape;
+  op::Lookup lookup;
+  Values positions;
+};
+
+// NumPy's advanced indexing: the index tensors broadcast together, and their axes stand where the indexed axes
+// stood, or first if those are not adjacent.
+Selection select_by_tensors(Value x, OptionalValues indices, bool negative_wraps) {
+  require(indices.size() <= x.rank(), "it has more indices than axes");
+  indices.resize(x.rank());
+  Axes indexed;
+  Values given;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    const std::optional<Value>& index = indices[axis];
+    if (!index) continue;
+    require(index->dtype() > DType::kU8, "indexing by a mask gives a shape that depends on data");
+    indexed.push_back(axis);
+    given.push_back(*index);
+  }
+  require(!given.empty(), "it has no index");
+  given = broadcast_all(given);
+  const auto block_rank = static_cast<int>(given[0].rank());
+  const auto block_start = static_cast<int>(indexed.back() - indexed[0] + 1 == indexed.size() ? indexed[0] : 0);
+
+  Selection selection{{}, {{}, {}, negative_wraps}, {}};
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (!indices[axis]) selection.shape.push_back(x.size(axis));
+  }
+  selection.shape.insert(selection.shape.begin() + block_start, given[0].shape().begin(), given[0].shape().end());
+  Index rest = axis_variables(selection.shape);
+  const Index block(rest.begin() + block_start, rest.begin() + block_start + block_rank);
+  rest.erase(rest.begin() + block_start, rest.begin() + block_start + block_rank);
+  for (size_t axis = 0, kept = 0; axis < x.rank(); ++axis) {
+    const size_t count = selection.positions.size();
+    selection.lookup.index.push_back(indices[axis] ? lookup_variable(count, x.size(axis)) : rest[kept++]);
+    if (!indices[axis]) continue;
+    selection.lookup.bounds.push_back(x.size(axis));
+    selection.positions.push_back(view(given[count], selection.shape, block));
+  }
+  return selection;
+}
+
+Selection select_slices(Value x, size_t axis, Value index) {
+  OptionalValues indices(axis);
+  indices.emplace_back(index);
+  return select_by_tensors(x, indices, false);
+}
+
+op::Lookup along(Value x, size_t axis, Value index) {
+  require(index.rank() == x.rank(), "its index must have the tensor's rank");
+  for (size_t other = 0; other < x.rank(); ++other) {
+    if (other != axis)
+      x.graph->require_at_run_time(at_least(x.size(other), index.size(other)),
+                                   "an index tensor must not be larger than what it indexes");
+  }
+  op::Lookup lookup{axis_variables(index.shape()), {x.size(axis)}};
+  lookup.index[axis] = lookup_variable(0, x.size(axis));
+  return lookup;
+}
+
+Value put(Value x, const Selection& selection, Value values, Combine combine) {
+  while (values.rank() > selection.shape.size()) values = pick(values, 0, 0);
+  return scatter(x, broadcast_to(cast(values, x.dtype()), selection.shape), selection.lookup, selection.positions,
+                 combine);
+}
+
+// The next slices of `source`, in order, wherever the mask holds.
+Value spread_by_mask(Value mask, Value source) {
+  const Value order = scan(Combine::kSum, cast(flattened(mask), DType::kI64), 0);
+  return take_slices(source, 0, where(mask, reshape(order, mask.shape()) - 1, 0));
+}
+
+// Assigning through a mask leaves the shape alone, so it need not count the mask's elements.
+Value put_by_mask(Value x, size_t axis, Value mask, Value values, bool accumulate) {
+  const size_t after = x.rank() - axis - mask.rank();
+  while (values.rank() > axis + 1 + after) values = pick(values, 0, 0);
+  while (values.rank() < axis + 1 + after) values = unsqueeze(values, 0);
+  if (values.size(axis) == 0) return x;
+  if (values.size(axis) == 1) {
+    for (size_t i = 1; i < mask.rank(); ++i) values = unsqueeze(values, axis);
+    if (mask.rank() == 0) values = pick(values, axis, 0);
+  } else {
+    values = spread_by_mask(mask, move_axis(values, axis, 0));
+    for (size_t i = 0; i < axis; ++i) values = move_axis(values, mask.rank() + i, i);
+  }
+  for (size_t i = 0; i < after; ++i) mask = unsqueeze(mask, mask.rank());
+  return where(mask, accumulate ? x + values : values, x);
+}
+
+Value index_put(const Call& call) {
+  call.ignore("unsafe");
+  const Value x = call.self();
+  const OptionalValues indices = call.optional_tensors("indices");
+  const Value values = call.operand("values", x.dtype());
+  const bool accumulate = call.flag("accumulate");
+  const auto is_given = [](const std::optional<Value>& index) { return index.has_value(); };
+  const auto first = std::ranges::find_if(indices, is_given);
+  if (std::ranges::count_if(indices, is_given) == 1 && (*first)->dtype() <= DType::kU8) {
+    return put_by_mask(x, first - indices.begin(), cast(**first, DType::kBool), values, accumulate);
+  }
+  return put(x, select_by_tensors(x, indices, true), values, accumulate ? Combine::kSum : Combine::kReplace);
+}
+
+Value masked_scatter(const Call& call) {
+  const Values x = broadcast_all({call.self(), call.operand("mask", DType::kBool)});
+  const Value source = flattened(call.tensor("source"));
+  return source.size(0) == 0 ? x[0] : where(x[1], spread_by_mask(x[1], source), x[0]);
+}
+
+// Writes `values` into a tensor at the places that a call names.
+using Writer = Value (*)(const Call& call, Value x, Value values, Combine combine);
+
+Value write_slices(const Call& call, Value x, Value values, Combine combine) {
+  const Value whole = at_least_vector(x);
+  Selection selection = select_slices(whole, call.axis("dim", x.rank()), at_least_vector(call.tensor("index")));
+  // Of the operators that write slices, only index_fill counts from the end.
+  selection.lookup.negative_wraps = call.has("value");
+  return reshape(put(whole, selection, values, combine), x.shape());
+}
+
+Value write_elements(const Call& call, Value x, Value values, Combine combine) {
+  const Value index = at_least_vector(call.tensor("index"));
+  const size_t axis = call.axis("dim", x.rank());
+  if (element_count(index.shape()) == 0) return x;
+  for (size_t other = 0; other < values.rank(); ++other) values = slice(values, other, 0, index.size(other));
+  return reshape(put_along(at_least_vector(x), axis, index, cast(values, x.dtype()), combine), x.shape());
+}
+
+Value write_reduced(const Call& call, Writer write, Value values, const std::string& fallback = "") {
+  static const std::map<std::string, Combine> kByName = {
+      {"", Combine::kReplace},     {"sum", Combine::kSum},          {"add", Combine::kSum},  {"mean", Combine::kSum},
+      {"prod", Combine::kProduct}, {"multiply", Combine::kProduct}, {"amax", Combine::kMax}, {"amin", Combine::kMin}};
+  const std::string name = call.text("reduce", fallback);
+  require(kByName.contains(name), "the reduction '{}' is unknown", name);
+  const Combine combine = kByName.at(name);
+  // Sums of 16-bit floats would otherwise be rounded at each step.
+  Value x = combine == Combine::kReplace ? call.self() : to_compute_type(call.self());
+  const auto number = [&](Scalar value) { return constant(call.graph(), x.dtype(), {}, value); };
+  const bool includes_self = call.flag("include_self", true);
+  if (!includes_self) x = write(call, x, number(identity_of(combine, x.dtype())), Combine::kReplace);
+  x = write(call, x, values, combine);
+  if (name != "mean") return x;
+  const Value count = write(call, constant_like(x, includes_self ? 1.0 : 0.0), number(1.0), Combine::kSum);
+  return apply(is_float(x.dtype()) ? ScalarOp::div : ScalarOp::floor_divide, {x, clamp_below(count, 1)});
+}
+
+Value take_along_dim(const Call& call) {
+  Value x = call.has("dim") ? at_least_vector(call.self()) : flattened(call.self());
+  Value index = call.has("dim") ? at_least_vector(call.tensor("indices")) : flattened(call.tensor("indices"));
+  const size_t axis = call.axis("dim", x.rank(), 0);
+  Shape shape = call.has("dim") && call.self().rank() > 0 ? call.result().shape : index.shape();
+  index = broadcast_to(index, shape);
+  shape[axis] = x.size(axis);
+  x = broadcast_to(x, shape);
+  op::Lookup lookup = along(x, axis, index);
+  lookup.negative_wraps = true;
+  return reshape(gather(x, index.shape(), lookup, {index}), call.result().shape);
+}
+
+Value read(Value x, const Selection& selection) {
+  return gather(x, selection.shape, selection.lookup, selection.positions);
+}
+
+}  // namespace
+
+Value take_along(Value x, size_t axis, Value index) {
+  const Value positions = at_least_vector(index);
+  x = at_least_vector(x);
+  return reshape(gather(x, positions.shape(), along(x, axis, positions), {positions}), index.shape());
+}
+
+Value take_slices(Value x, size_t axis, Value index) { return read(x, select_slices(x, axis, index)); }
+
+Value take_at(Value x, const OptionalValues& indices) { return read(x, select_by_tensors(x, indices, false)); }
+
+Value put_at(Value x, const OptionalValues& indices, Value values, Combine combine) {
+  return put(x, select_by_tensors(x, indices, false), values, combine);
+}
+
+Value put_along(Value x, size_t axis, Value index, Value values, Combine combine) {
+  return scatter(x, broadcast_to(values, index.shape()), along(x, axis, index), {index}, combine);
+}
+
+void add_indexing_operators(OperatorTable& table) {
+  table.add("index _unsafe_index", [](const Call& c) {
+    return read(c.self(), select_by_tensors(c.self(), c.optional_tensors("indices"), true));
+  });
+  table.add("take", [](const Call& c) {
+    return read(flattened(c.self()), select_by_tensors(flattened(c.self()), {c.tensor("index")}, true));
+  });
+  table.add("take_along_dim", take_along_dim);
+  table.add("index_select", [](const Call& c) {
+    const Value x = at_least_vector(c.self());
+    return reshape(take_slices(x, c.axis("dim", x.rank()), at_least_vector(c.tensor("index"))), c.result().shape);
+  });
+  table.add("gather", [](const Call& c) {
+    c.ignore("sparse_grad");
+    const size_t axis = c.axis("dim", c.self().rank());
+    return element_count(c.tensor("index").shape()) == 0 ? c.tensor("index")
+                                                         : take_along(c.self(), axis, c.tensor("index"));
+  });
+  table.add("index_put _unsafe_index_put _index_put_impl", index_put);
+  table.add("put", [](const Call& c) {
+    const Value x = flattened(c.self());
+    return reshape(put(x, select_by_tensors(x, {flattened(c.tensor("index"))}, true), flattened(c.tensor("source")),
+                       c.flag("accumulate") ? Combine::kSum : Combine::kReplace),
+                   c.self().shape());
+  });
+  table.add("masked_scatter", masked_scatter);
+  table.add("index_copy index_reduce index_fill",
+            [](const Call& c) { return write_reduced(c, write_slices, operand(c, 3)); });
+  table.add("index_add", [](const Call& c) {
+    return write_reduced(c, write_slices, operand(c, 3) * c.operand("alpha", c.result_dtype(), 1), "sum");
+  });
+  table.add("scatter scatter_reduce", [](const Call& c) { return write_reduced(c, write_elements, operand(c, 3)); });
+  table.add("scatter_add", [](const Call& c) { return write_reduced(c, write_elements, operand(c, 3), "sum"); });
+}
+
+}  // namespace ingot

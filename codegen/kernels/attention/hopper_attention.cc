@@ -1,0 +1,153 @@
+#include <algorithm>
+
+#include "codegen/kernels/attention/attention.h"
+#include "codegen/kernels/attention/attention_problem.h"
+#include "codegen/kernels/builder/config_text.h"
+#include "codegen/kernels/operands/tensor_maps.h"
+
+namespace ingot {
+namespace {
+
+struct AttentionConfig {
+  int groups;
+  int keys;
+  int blocks_per_multiprocessor;
+  int split = 1;
+
+  std::string name() const {
+    return fmt::format("{}x{}_by{}{}", 64 * groups, keys, blocks_per_multiprocessor,
+                       split > 1 ? fmt::format("_split{}", split) : "");
+  }
+  bool moves_registers() const { return groups > 1; }
+  int threads() const { return 128 * groups + (moves_registers() ? 128 : 32); }
+};
+
+// The most promising first. Scores, weights and output must fit in registers together.
+std::vector<AttentionConfig> attention_candidates(const AttentionProblem& problem, const Target& target) {
+  const int keys = problem.head <= 128 && problem.keys > 64 ? 128 : 64;
+  std::vector<AttentionConfig> configs = {{2, keys, 1},
+                                          {1, keys, problem.head <= 64 || (problem.head <= 128 && keys == 64) ? 2 : 1}};
+  const bool fills_gpu =
+      problem.all_heads * ((problem.queries + 127) / 128) >= target.multiprocessors && problem.queries > 64;
+  if (!fills_gpu) std::swap(configs[0], configs[1]);
+  if (problem.head <= 64 && !problem.masked) {
+    const bool is_long = fills_gpu && problem.queries >= 1024;
+    configs.insert(is_long ? configs.begin() : configs.end(), {3, keys, 1});
+    configs.push_back({1, 64, 3});
+  }
+  return configs;
+}
+
+// A decoding step has so few queries that a block for each head would leave most of the GPU idle.
+constexpr int64_t kMostSplitQueries = 8;
+
+std::optional<AttentionConfig> split_keys(const AttentionProblem& problem, int64_t least_keys, const Target& target) {
+  constexpr int kKeys = 64;
+  constexpr int64_t kLargestCluster = 8;
+  const int64_t steps = (least_keys + kKeys - 1) / kKeys;
+  const int64_t most =
+      std::min({steps, kLargestCluster, 3 * target.multiprocessors / (2 * std::max<int64_t>(problem.all_heads, 1))});
+  if (problem.causal || problem.head > 128 || steps < 4 || most < 2) return std::nullopt;
+  const int64_t steps_each = (steps + most - 1) / most;
+  return AttentionConfig{1, kKeys, 2, static_cast<int>((steps + steps_each - 1) / steps_each)};
+}
+
+std::string head_map(KernelBuilder& builder, NodeId operand, int head, int box_rows) {
+  const Lowering& lowering = builder.lowering();
+  const Shape& shape = lowering.graph[operand].shape;
+  const StridedSource source = copyable_source(lowering.graph, operand);
+
+  const int box_width = std::min(head, 64);
+  return builder.tensor_map({lowering.storage.at(source.node),
+                             source.layout.start,
+                             {shape[3], shape[2], shape[1], shape[0]},
+                             map_strides(source, shape),
+                             {box_width, box_rows, 1, 1},
+                             2 * box_width});
+}
+
+class AttentionKernel {
+ public:
+  AttentionKernel(const Lowering& lowering, const Group& group)
+      : lowering_(lowering),
+        group_(group),
+        node_(lowering.graph[group.anchor.value_or(0)]),
+        options_(*node_.as<op::Attention>()),
+        q_(lowering.graph[node_.inputs[0]].shape),
+        v_(lowering.graph[node_.inputs[2]].shape),
+        problem_(attention_problem(lowering, node_, "attention")) {}
+
+  void add_launches() const {
+    const std::optional<AttentionConfig> split = split_keys(problem_, v_[2].range().low, lowering_.plan.target);
+    const Expr decoding = split ? at_least(kMostSplitQueries, q_[2]) : 0;
+    if (split && decoding != 0) add_launch(*split, decoding, "");
+    if (decoding == 1) return;
+    add_launch(lowering_.tuning.choose(problem_.name, attention_candidates(problem_, lowering_.plan.target)),
+               negation(decoding), problem_.name);
+  }
+
+ private:
+  void add_launch(const AttentionConfig& config, Expr condition, const std::string& key) const {
+    const Target& target = lowering_.plan.target;
+    const int head = problem_.head;
+    const int part_bytes = config.split > 1 ? config.split * (head / 16 + 1) * 512 : 0;
+    const int fixed_bytes = 64 * config.groups * head * 2 + part_bytes + 1024 + 256;
+    const int stage_bytes = 2 * config.keys * head * 2;
+    const int64_t budget = (target.shared_bytes + 1024) / config.blocks_per_multiprocessor - 1024;
+    const int stages =
+        static_cast<int>(std::min<int64_t>((budget - fixed_bytes) / stage_bytes, problem_.keys <= config.keys ? 2 : 3));
+    const int shared_bytes = fixed_bytes + stages * stage_bytes;
+
+    KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
+    std::vector<std::string> maps;
+    for (size_t i = 0; i < 3; ++i)
+      maps.push_back(head_map(builder, node_.inputs[i], head, i == 0 ? 64 * config.groups : config.keys));
+    std::vector<std::string> sizes;
+    for (const Expr& size : {q_[0], q_[1], floor_div(q_[1], v_[1]), q_[2], v_[2], v_[3]})
+      sizes.push_back(builder.int_parameter(size));
+    CodeWriter& out = builder.body();
+    out.line("const auto bias = {};", bias_function(builder, node_));
+    out.line("HopperAttention<Config>({{{}}}, float({})).run({{{}}}, bias, {});", join(sizes),
+             builder.text(options_.scale), join(maps),
+             builder.pointer(lowering_.storage.at(group_.anchor.value_or(0)), Access::kWrite, 8));
+    const Expr tiles = q_[0] * q_[1] * ceil_div(q_[2], 64 * config.groups);
+    builder.add_launch(
+        {.family = "wgmma_attention_" + config.name(),
+         .header = "hopper_attention.cuh",
+         .threads = config.threads(),
+         .blocks = config.split > 1 ? tiles * config.split
+                                    : min(tiles, target.multiprocessors * config.blocks_per_multiprocessor),
+         .condition = condition,
+         .cluster = config.split,
+         .shared_bytes = shared_bytes,
+         .blocks_per_multiprocessor = config.blocks_per_multiprocessor,
+         .declarations = config_struct(node_.dtype, {{"kHead", head},
+                                                     {"kKeys", config.keys},
+                                                     {"kGroups", config.groups},
+                                                     {"kStages", stages},
+                                                     {"kCausal", problem_.causal},
+                                                     {"kMasked", problem_.masked},
+                                                     {"kEmptyRowsAreZero", options_.masked_rows_are_zero},
+                                                     {"kMovesRegisters", config.moves_registers()},
+                                                     {"kSplit", config.split},
+                                                     {"kSharedBytes", shared_bytes}}),
+         .flops = problem_.flops,
+         .problem = key});
+  }
+
+  const Lowering& lowering_;
+  const Group& group_;
+  const Node& node_;
+  const op::Attention& options_;
+  const Shape& q_;
+  const Shape& v_;
+  AttentionProblem problem_;
+};
+
+}  // namespace
+
+void generate_hopper_attention(const Lowering& lowering, const Group& group) {
+  AttentionKernel(lowering, group).add_launches();
+}
+
+}  // namespace ingot

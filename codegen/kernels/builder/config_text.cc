@@ -1,0 +1,34 @@
+#include "codegen/kernels/builder/config_text.h"
+
+#include "codegen/support/text.h"
+
+namespace ingot {
+
+std::string config_struct(DType element,
+                          const std::vector<std::pair<std::string, std::variant<int, bool>>>& constants) {
+  CodeWriter out;
+  out.open("struct Config");
+  out.line("using Element = {};", info(element).kernel_type);
+  for (const auto& [name, value] : constants) {
+    std::visit(
+        [&](auto number) {
+          out.line("static constexpr {} {} = {};", value.index() == 0 ? "int" : "bool", name, number);
+        },
+        value);
+  }
+  out.close(";");
+  return out.text();
+}
+
+std::string local_config(DType element, const std::vector<std::pair<std::string, int>>& constants) {
+  CodeWriter out;
+  out.open("struct Config");
+  out.line("using Element = {};", info(element).kernel_type);
+  out.open("enum : int");
+  for (const auto& [name, value] : constants) out.line("{} = {},", name, value);
+  out.close(";");
+  out.close(";");
+  return out.text();
+}
+
+}  // namespace ingot

@@ -1,0 +1,17 @@
+// The text of a struct of constants, as the kernel templates take.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "codegen/support/dtype.h"
+
+namespace ingot {
+
+std::string config_struct(DType element, const std::vector<std::pair<std::string, std::variant<int, bool>>>& constants);
+
+// This one can stand inside a kernel, since host kernels share one translation unit.
+std::string local_config(DType element, const std::vector<std::pair<std::string, int>>& constants);
+
+}  // namespace ingot

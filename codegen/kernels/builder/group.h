@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "codegen/graph/graph.h"
+#include "codegen/kernels/builder/generated_launches.h"
+#include "codegen/kernels/builder/tuning.h"
+#include "codegen/plan/plan.h"
+
+namespace ingot {
+
+// The nodes that one kernel computes. Members read each other only in place, so their values pass in registers.
+// Any other node that they need is either in memory or computed on the spot.
+struct Group {
+  // The node whose executor makes the kernel. Without one, the kernel is wholly generated.
+  std::optional<NodeId> anchor;
+  // In order, without the anchor.
+  std::vector<NodeId> members;
+  // The elements of each member, other than those with one element per row or column.
+  Expr count;
+  // Set where the elements form rows of this length, which members reduce or sum the columns of.
+  std::optional<Expr> width;
+  std::vector<NodeId> row_members;
+  // How many neighbouring elements of the anchor make one of a member: 2 for a gated activation.
+  int anchor_step = 1;
+  // Sums over all the rows, and what is computed from them.
+  std::vector<NodeId> column_members = {};
+};
+
+Expr row_count(const Graph& graph, const Group& group);
+// The members with `count` elements.
+std::vector<NodeId> element_members(const Group& group);
+std::vector<NodeId> column_sums_of(const Graph& graph, const Group& group);
+
+// Where each node that is in memory lives.
+using Storage = std::map<NodeId, BufferId>;
+
+// What every kernel generator works from and adds to.
+struct Lowering {
+  const Graph& graph;
+  const Storage& storage;
+  Plan& plan;
+  Tuning& tuning;
+  GeneratedLaunches& launches;
+
+  int64_t example(Expr size) const { return example_value(size, graph.sizes); }
+};
+
+int64_t count_stored_element_members(const Lowering& lowering, const Group& group);
+
+// A node as a strided window on the node that holds its elements.
+struct StridedSource {
+  NodeId node;
+  Strided layout;
+};
+// A node that is not a strided view is its own source.
+StridedSource strided_source(const Graph& graph, NodeId id);
+StridedSource dense_source(const Graph& graph, NodeId id);
+
+}  // namespace ingot

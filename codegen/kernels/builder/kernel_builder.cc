@@ -1,0 +1,89 @@
+#include "codegen/kernels/builder/kernel_builder.h"
+
+#include <algorithm>
+
+namespace ingot {
+
+namespace {
+
+std::string place_of(const Origin& origin) { return origin.layer.empty() ? origin.name : origin.layer; }
+
+Expr bytes_moved(const Plan& plan, const LaunchArgument& given, std::optional<Expr> most_elements) {
+  if (const auto* map = std::get_if<argument::TensorMap>(&given)) {
+    return element_count(map->sizes) * byte_size(plan.buffers[map->buffer].dtype);
+  }
+  const auto* pointer = std::get_if<argument::Pointer>(&given);
+  if (pointer == nullptr) return 0;
+  const Buffer& buffer = plan.buffers[pointer->buffer];
+  return most_elements ? min(*most_elements * byte_size(buffer.dtype), buffer.bytes()) : buffer.bytes();
+}
+
+}  // namespace
+
+std::string KernelBuilder::add_parameter(std::string type, std::string_view prefix, LaunchArgument argument) {
+  const std::string name = fmt::format("{}{}", prefix, counts_[std::string(prefix)]++);
+  parameters_.push_back({std::move(type), name, std::move(argument)});
+  return name;
+}
+
+std::string KernelBuilder::pointer(BufferId id, Access access, int alignment) {
+  Buffer& buffer = lowering_.plan.buffers.at(id);
+  buffer.alignment = std::max(buffer.alignment, alignment);
+  largest_index_ = std::max(largest_index_, magnitude(element_count(buffer.shape)));
+  std::string& name = pointers_[{id, access}];
+  if (!name.empty()) return name;
+  const std::string_view element = info(buffer.dtype).kernel_type;
+  const argument::Pointer given{id, access};
+  // Only weights are __restrict__: that allows non-coherent loads, which may miss what an overlapping kernel wrote.
+  if (buffer.role == Role::kWeight)
+    return name = add_parameter(fmt::format("const {}* __restrict__", element), "weight", given);
+  if (access == Access::kRead) return name = add_parameter(fmt::format("const {}*", element), "in", given);
+  return name = add_parameter(fmt::format("{}*", element), "out", given);
+}
+
+std::string KernelBuilder::tensor_map(argument::TensorMap map) {
+  int& alignment = lowering_.plan.buffers.at(map.buffer).alignment;
+  alignment = std::max(alignment, 16);
+  return add_parameter("const __grid_constant__ TensorMap", "map", std::move(map));
+}
+
+std::string KernelBuilder::fault_flag(const Origin& lookup) {
+  std::string& name = fault_flags_[place_of(lookup)];
+  if (name.empty()) name = add_parameter("int*", "fault", argument::FaultFlag{place_of(lookup)});
+  return name;
+}
+
+std::string KernelBuilder::text(Expr e, bool guard_divisors) {
+  largest_index_ = std::max(largest_index_, magnitude(e));
+  for_each_variable(e, [&](const Atom& atom) {
+    if (atom.kind == AtomKind::kSize) sizes_.emplace(atom.name, Expr::from_terms({{1, {&atom}}}));
+  });
+  return to_cpp(e, guard_divisors);
+}
+
+std::string KernelBuilder::int_parameter(Expr e) {
+  return e.constant() && magnitude(e) <= INT32_MAX ? to_cpp(e)
+                                                   : add_parameter("int", "count", argument::Size{e, DType::kI32});
+}
+
+void KernelBuilder::add_launch(const KernelDescription& description) {
+  // The margin is for threads past the end of the last block.
+  const bool narrow = largest_index_ < INT32_MAX / 2;
+  for (const auto& [name, symbol] : sizes_) {
+    parameters_.push_back({narrow ? "int" : "i64", name, argument::Size{symbol, narrow ? DType::kI32 : DType::kI64}});
+  }
+  Expr bytes = 0;
+  for (const KernelParameter& parameter : parameters_) {
+    bytes = bytes + bytes_moved(lowering_.plan, parameter.argument, description.elements);
+  }
+  lowering_.launches.add({description, layer_, std::move(parameters_),
+                          fmt::format("using Index = {};\n{}", narrow ? "int" : "i64", body_.text()), bytes});
+}
+
+std::string layer_of(const Graph& graph, const Group& group) {
+  const NodeId named = group.anchor.value_or(
+      group.members.empty() ? 0 : (group.row_members.empty() ? group.members.back() : group.row_members[0]));
+  return place_of(graph[named].origin);
+}
+
+}  // namespace ingot

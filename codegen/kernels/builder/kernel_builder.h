@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "codegen/kernels/builder/group.h"
+#include "codegen/support/text.h"
+
+namespace ingot {
+
+// Collects a kernel's parameters while its body is written, and then adds the kernel and its launch to the plan.
+// Nothing in the text names the layer, so equal layers give one kernel.
+class KernelBuilder {
+ public:
+  KernelBuilder(const Lowering& lowering, std::string layer) : lowering_(lowering), layer_(std::move(layer)) {}
+
+  const Lowering& lowering() const { return lowering_; }
+
+  // Each of these gives the text by which the body names the thing.
+  std::string pointer(BufferId buffer, Access access, int alignment = 1);
+  std::string tensor_map(argument::TensorMap map);
+  std::string fault_flag(const Origin& lookup);
+  std::string text(Expr e, bool guard_divisors = false);
+  // For the templates that count in int. Each run checks that the value fits.
+  std::string int_parameter(Expr e);
+
+  CodeWriter& body() { return body_; }
+  void add_launch(const KernelDescription& description);
+
+ private:
+  std::string add_parameter(std::string type, std::string_view prefix, LaunchArgument argument);
+
+  const Lowering& lowering_;
+  std::string layer_;
+  CodeWriter body_;
+  std::vector<KernelParameter> parameters_;
+  std::map<std::string, int, std::less<>> counts_;
+  std::map<std::pair<BufferId, Access>, std::string> pointers_;
+  std::map<std::string, Expr> sizes_;
+  std::map<std::string, std::string> fault_flags_;
+  int64_t largest_index_ = 0;
+};
+
+// The layer that a group's kernel is reported under.
+std::string layer_of(const Graph& graph, const Group& group);
+
+}  // namespace ingot

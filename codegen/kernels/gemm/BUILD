@@ -1,0 +1,13 @@
+cc_library(
+    name = "gemm",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//codegen/executors:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//codegen/kernels/operands",
+        "//codegen/kernels/tile",
+    ],
+)

@@ -1,0 +1,109 @@
+#include "codegen/kernels/gemm/hopper_gemm_config.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace ingot {
+namespace {
+
+int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+int64_t tile_count(const GemmProblem& problem, const GemmConfig& config) {
+  return problem.batches * ceil_div(problem.rows, int64_t{config.tile_m} * config.multicast) * config.multicast *
+         ceil_div(problem.columns, config.tile_n);
+}
+
+// Gives the ring all the shared memory that is left. The kernel asserts that the sum is enough.
+bool fit_stages(GemmConfig& config, const GemmProblem& problem, const Target& target) {
+  constexpr int kMostStages = 16;
+  constexpr int kAlignmentAndBarriers = 1024 + 512;
+  config.rows_a =
+      config.tile_m == 64 ? static_cast<int>(std::min<int64_t>(64, ceil_div(problem.most_rows, 8) * 8)) : config.tile_m;
+  const int units = config.tile_m / (config.ping_pong ? 1 : config.groups) / 32 * (config.tile_n / 32);
+  const int staging = 4 * config.groups * 1024 *
+                      (config.split_k > 1 ? static_cast<int>(ceil_div(units, config.split_k)) * config.split_k : 2);
+  const int stage_bytes = (config.rows_a + config.tile_n) * 128;
+  const int64_t budget = config.shares_multiprocessor ? (target.shared_bytes - 1024) / 2 : target.shared_bytes;
+  const int64_t fitting = (budget - staging - kAlignmentAndBarriers) / stage_bytes;
+  const bool one_tile_each = tile_count(problem, config) <= target.multiprocessors || config.split_k > 1;
+  const int64_t useful = one_tile_each ? std::max<int64_t>(ceil_div(problem.steps, config.split_k), 2) : kMostStages;
+  config.stages = static_cast<int>(std::min<int64_t>({fitting, useful, kMostStages}));
+  config.shared_bytes = config.stages * stage_bytes + staging + kAlignmentAndBarriers;
+  return fitting >= 3;
+}
+
+// In cycles. The constants are fitted to `ingot tune`'s timings of transformer layers on an H200.
+double estimate(const GemmProblem& problem, const GemmConfig& config, const Target& target) {
+  constexpr double kBytesPerCycleOfOne = 63;
+  constexpr double kBytesPerCycleOfL2 = 4800;
+  constexpr double kBytesPerCycleOfMemory = 2000;
+  constexpr double kCopyLatency = 1300;
+  constexpr double kShortestStep = 260;
+  const auto blocks = static_cast<double>(tile_count(problem, config) * config.split_k);
+  // Clusters cannot span groups of multiprocessors, so large ones leave some idle.
+  const double usable = config.cluster() > 2 ? target.multiprocessors * 10.0 / 11 : target.multiprocessors;
+  const double waves = std::ceil(blocks / usable);
+  const auto steps = static_cast<double>(ceil_div(problem.steps, config.split_k));
+
+  const double slabs = config.tile_m / 64.0;
+  const double multiply = 4.8 * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
+  const double rows_copied = std::min<double>(config.rows_a, static_cast<double>(problem.rows));
+  const double bytes = (rows_copied + static_cast<double>(config.tile_n) / config.multicast) * 128;
+  const double copy = bytes * std::max(1 / kBytesPerCycleOfOne, std::min(blocks, usable) / kBytesPerCycleOfL2);
+  const bool paired = config.shares_multiprocessor && waves > 1;
+  const double step =
+      std::max({multiply, copy, std::max(kShortestStep, kCopyLatency / config.stages) / (paired ? 2 : 1)});
+
+  const double exchange = config.split_k > 1 ? 18 * slabs * config.tile_n + 200 * config.split_k : 0;
+  const double epilogue = 10.5 * slabs * config.tile_n / config.split_k + exchange;
+  const double tile =
+      config.ping_pong || paired ? std::max(steps * step, (steps * step + epilogue) / 2) : steps * step + epilogue;
+  const double products = (waves - 1) * tile + steps * step;
+  const double streaming = static_cast<double>(problem.columns * problem.steps) * 128 / kBytesPerCycleOfMemory;
+  // A kernel that fills its multiprocessors keeps the next from starting early, and a cluster starts more slowly.
+  const double start = (config.shares_multiprocessor ? 0 : 600) + (config.multicast > 1 ? 1500 : 0);
+  return start + std::max(products, streaming) + std::min(products, streaming) / 4 + epilogue;
+}
+
+}  // namespace
+
+std::string GemmConfig::name() const {
+  return fmt::format("{}x{}{}{}{}{}", tile_m, tile_n, ping_pong ? "_pingpong" : "",
+                     split_k > 1 ? fmt::format("_split{}", split_k) : "", multicast > 1 ? "_multicast" : "",
+                     shares_multiprocessor ? "_half" : "");
+}
+
+std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const Target& target) {
+  std::vector<GemmConfig> all;
+  for (const int tile_m : {64, 128}) {
+    for (const int tile_n : {32, 64, 96, 128}) {
+      for (const int split_k : {1, 2, 4, 8}) {
+        const GemmConfig config{tile_m, tile_n, tile_m / 64, false, split_k, 1, true};
+        const bool worth_splitting = split_k <= problem.least_steps &&
+                                     tile_count(problem, config) * split_k <= int64_t{2} * target.multiprocessors;
+        const bool fits_registers = tile_m == 64 || tile_n <= 64;
+        if (fits_registers && (split_k == 1 || worth_splitting)) all.push_back(config);
+      }
+    }
+  }
+  for (const int multicast : {1, 2}) {
+    for (const int tile_n : {64, 96, 128, 192, 256}) {
+      if (tile_n > 64) all.push_back({128, tile_n, 2, false, 1, multicast});
+      if (tile_n <= 128) all.push_back({128, tile_n, 2, true, 1, multicast});
+      if (tile_n >= 128) all.push_back({64, tile_n, 2, true, 1, multicast});
+      if (tile_n == 64 || tile_n == 128) all.push_back({256, tile_n, 2, false, 1, multicast});
+    }
+  }
+  std::vector<GemmConfig> usable;
+  for (GemmConfig config : all) {
+    const bool wasteful =
+        config.tile_m * config.multicast > 64 && problem.most_rows <= config.tile_m * config.multicast / 2;
+    if (!wasteful && fit_stages(config, problem, target)) usable.push_back(config);
+  }
+  std::ranges::stable_sort(usable, {}, [&](const GemmConfig& config) { return estimate(problem, config, target); });
+  return usable;
+}
+
+}  // namespace ingot

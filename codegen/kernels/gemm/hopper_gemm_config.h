@@ -1,0 +1,35 @@
+// The configurations of runtime/shipped/kernels/hopper_gemm.cuh, and the model that ranks them with no GPU.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/kernels/gemm/gemm_problem.h"
+
+namespace ingot {
+
+struct GemmConfig {
+  int tile_m, tile_n;
+  int groups = 1;
+  bool ping_pong = false;
+  int split_k = 1;
+  int multicast = 1;
+  // Keeps to half a multiprocessor, so that the next kernel can start beside it and fetch its weights.
+  bool shares_multiprocessor = false;
+
+  int rows_a = 0;
+  int stages = 0;
+  int shared_bytes = 0;
+
+  std::string name() const;
+  // Whether it serves the fewer rows of another launch as well as that one's own configuration does.
+  bool replaces(const GemmConfig& other) const { return name() == other.name() && rows_a == other.rows_a; }
+  int cluster() const { return split_k * multicast; }
+  bool moves_registers() const { return groups > 1 && !shares_multiprocessor; }
+  int threads() const { return 128 * groups + (moves_registers() ? 128 : 32); }
+};
+
+// Those that can serve the problem, the most promising first.
+std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const Target& target);
+
+}  // namespace ingot

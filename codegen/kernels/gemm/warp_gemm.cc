@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/kernels/builder/config_text.h"
+#include "codegen/kernels/gemm/gemm.h"
+#include "codegen/kernels/gemm/gemm_problem.h"
+#include "codegen/kernels/operands/chunks.h"
+#include "codegen/kernels/tile/epilogue.h"
+
+namespace ingot {
+namespace {
+
+struct WarpGemmConfig {
+  int tile_m, tile_n, row_bytes;
+  int warps_m, warps_n, warps_k;
+  int stages = 0;
+
+  std::string name() const { return fmt::format("{}x{}x{}", tile_m, tile_n, row_bytes); }
+  bool replaces(const WarpGemmConfig& other) const { return name() == other.name(); }
+  int warps() const { return warps_m * warps_n * warps_k; }
+  int stage_bytes() const { return (tile_m + tile_n) * row_bytes; }
+  // The epilogue needs room for one slab of each warp. The kernel asserts that this is enough.
+  int shared_bytes() const { return std::max(stages * stage_bytes(), warps_k * warps_m * 16 * (tile_n + 8) * 4); }
+};
+
+// Small tiles spread few rows over the whole GPU, and split the depth among their warps.
+constexpr WarpGemmConfig kConfigs[] = {
+    {16, 16, 256, 1, 1, 4},  {16, 32, 256, 1, 1, 4},   {32, 32, 256, 1, 1, 4},  {32, 64, 128, 1, 2, 2},
+    {64, 32, 128, 2, 1, 2},  {64, 64, 128, 2, 2, 1},   {64, 128, 128, 2, 2, 1}, {128, 64, 128, 2, 2, 1},
+    {128, 128, 64, 2, 2, 1}, {128, 128, 128, 2, 2, 1}, {256, 128, 64, 4, 2, 1},
+};
+
+double rounded_up(int64_t a, int64_t b) { return std::ceil(static_cast<double>(a) / static_cast<double>(b)); }
+
+// In cycles, from an A100's published rates: the slowest of the tensor cores, shared memory, L2 and L2's latency.
+double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_t depth_bytes, const Target& target) {
+  constexpr double kProductsPerCycle = 1024;
+  constexpr double kSharedBytesPerCycle = 128;
+  constexpr double kCopiedBytesPerCycle = 36;
+  constexpr double kCopyLatency = 700;
+  constexpr double kBarrier = 60;
+  const double tiles = static_cast<double>(problem.batches) * rounded_up(problem.rows, config.tile_m) *
+                       rounded_up(problem.columns, config.tile_n);
+  const double tiles_each = std::ceil(tiles / target.multiprocessors);
+  const auto fitting = static_cast<int>(target.shared_bytes / config.shared_bytes());
+  const double side_by_side = std::clamp<double>(fitting, 1, std::min(tiles_each, 8.0 / config.warps()));
+
+  const double area = config.tile_m * config.tile_n;
+  const double multiply = area * config.row_bytes / 2 / kProductsPerCycle;
+  const double shared =
+      config.row_bytes * (config.tile_m * (config.warps_n + 1) + config.tile_n * (config.warps_m + 1));
+  const double rows_copied = std::min<double>(config.tile_m, static_cast<double>(problem.rows));
+  const double copy = (rows_copied + config.tile_n) * config.row_bytes / kCopiedBytesPerCycle;
+  const double step = std::max({std::max(multiply, shared / kSharedBytesPerCycle) + kBarrier / side_by_side, copy,
+                                kCopyLatency / (config.stages - 1) / side_by_side});
+  const double ends = (2 * kCopyLatency + area * config.warps_k / 8) / side_by_side;
+  return tiles_each * (rounded_up(depth_bytes, config.row_bytes) * step + ends);
+}
+
+// The most promising first.
+std::vector<WarpGemmConfig> candidates(const GemmProblem& problem, DType operands, const Target& target) {
+  constexpr int64_t kMostStages = 8;
+  constexpr int64_t kUsefulBytesInFlight = 64 << 10;
+  const int64_t depth_bytes = problem.steps * kStepDepth * byte_size(operands);
+  std::vector<WarpGemmConfig> configs;
+  for (WarpGemmConfig config : kConfigs) {
+    // Copies that pass through registers cannot run more than one step ahead.
+    const int64_t wanted =
+        target.warp_matrices == WarpMatrices::mfma
+            ? 2
+            : std::min(std::clamp<int64_t>(kUsefulBytesInFlight / config.stage_bytes(), 4, kMostStages),
+                       (depth_bytes + config.row_bytes - 1) / config.row_bytes + 1);
+    config.stages = static_cast<int>(std::min(wanted, portable_shared_bytes(target) / config.stage_bytes()));
+    if (config.tile_m == 16 || problem.most_rows > config.tile_m / 2) configs.push_back(config);
+  }
+  std::ranges::stable_sort(
+      configs, {}, [&](const WarpGemmConfig& config) { return estimate(problem, config, depth_bytes, target); });
+  return configs;
+}
+
+void add_launch(const Lowering& lowering, const Group& group, const GemmShape& shape, const WarpGemmConfig& config,
+                const std::string& problem, Expr condition) {
+  const Node& node = lowering.graph[group.anchor.value_or(0)];
+  const Node& left = lowering.graph[node.inputs[0]];
+  const int lanes = provably_divisible(shape.columns, 8) ? 8 : 1;
+  KernelBuilder builder(lowering, layer_of(lowering.graph, group));
+  CodeWriter& out = builder.body();
+  out.lines(local_config(left.dtype, {{"kTileM", config.tile_m},
+                                      {"kTileN", config.tile_n},
+                                      {"kRowBytes", config.row_bytes},
+                                      {"kWarpsM", config.warps_m},
+                                      {"kWarpsN", config.warps_n},
+                                      {"kWarpsK", config.warps_k},
+                                      {"kStages", config.stages},
+                                      {"kLanes", lanes},
+                                      {"kSharedBytes", config.shared_bytes()}}));
+  out.line("const auto a = {};", chunk_function(builder, node.inputs[0], {{"batch", shape.batches}}));
+  out.line("const auto b = {};", chunk_function(builder, node.inputs[1], {{"batch", shape.batches}}));
+  out.line("const auto epilogue = {};",
+           epilogue_function(builder, group, shape.batches, shape.rows, shape.columns, lanes));
+  out.line("WarpGemm<Config, Index>({}, {}, {}).run(a, b, epilogue);", builder.text(shape.rows),
+           builder.text(shape.columns), builder.text(floor_div(left.shape.back(), chunk_elements(left.dtype))));
+  builder.add_launch(
+      {.family = "warp_gemm_" + config.name(),
+       .header = "warp_gemm.h",
+       .threads = config.warps() * lowering.plan.target.warp_size,
+       .blocks = shape.batches * ceil_div(shape.rows, config.tile_m) * ceil_div(shape.columns, config.tile_n),
+       .condition = condition,
+       .shared_bytes = config.shared_bytes(),
+       .blocks_per_multiprocessor = 1,
+       .flops = 2 * element_count(node.shape) * left.shape.back(),
+       .problem = problem});
+}
+
+}  // namespace
+
+void generate_warp_gemm(const Lowering& lowering, const Group& group) {
+  const Node& node = lowering.graph[group.anchor.value_or(0)];
+  const Node& left = lowering.graph[node.inputs[0]];
+  const GemmShape shape{element_count(Shape(node.shape.begin(), node.shape.end() - 2)), node.shape.end()[-2],
+                        node.shape.back(), ceil_div(left.shape.back(), kStepDepth)};
+  for_each_gemm_launch(
+      lowering, group, shape, is_half(left.dtype) ? "warp_gemm" : "tf32_gemm",
+      [&](const GemmProblem& problem) { return candidates(problem, left.dtype, lowering.plan.target); },
+      [&](const WarpGemmConfig& config, const std::string& problem, Expr condition) {
+        add_launch(lowering, group, shape, config, problem, condition);
+      });
+}
+
+}  // namespace ingot

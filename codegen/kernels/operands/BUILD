@@ -1,0 +1,12 @@
+cc_library(
+    name = "operands",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//codegen/executors:__pkg__",
+        "//codegen/kernels/attention:__pkg__",
+        "//codegen/kernels/gemm:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//codegen/kernels/tile"],
+)

@@ -1,0 +1,179 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+
+#include "codegen/kernels/builder/kernel_builder.h"
+
+namespace ingot {
+
+// Writes straight-line code for one thread's tile of elements: some chunks, each of some neighbouring lanes.
+// A value is a scalar or an array, by what it varies with. A load that is contiguous over the lanes is one access.
+class TileWriter {
+ public:
+  enum Varies : uint8_t { kUniform = 0, kByChunk = 1, kByLane = 2 };
+  // Loads whose addresses are known up front go first, so that they are all in flight together.
+  enum Section : uint8_t { kSetUp, kWeightLoads, kLoads, kBody };
+
+  struct Operand {
+    std::string text;
+    unsigned varies = kUniform;
+    DType type = DType::kBool;
+  };
+
+  struct Options {
+    int chunks = 1;
+    int lanes = 1;
+    bool hoist_loads = true;
+    bool quick_math = false;
+    std::string prefix = "v";
+    // If it names a variable, only the loads whose addresses depend on that go first.
+    std::string hoists_only_along = {};
+    bool chunk_by_chunk = false;  // See `sweep`.
+    // Each sweep widens hoisted 16-bit loads anew, which halves the registers that hold them in between.
+    bool keeps_packed = false;
+    // A sweep's float32 results wait in registers until its end, since a load may not overtake a store.
+    bool stores_last = false;
+    // If it names a loop's variable, kLoads has the loads that depend on that, and kWeightLoads those that do not.
+    std::string loop_variable = {};
+  };
+
+  struct Load {
+    BufferId buffer;
+    Expr offset;
+    Expr predicate;
+
+    auto operator<=>(const Load&) const = default;
+  };
+
+  TileWriter(KernelBuilder& builder, Options options);
+
+  Expr lane() const;
+  // Makes a C++ variable of the caller's usable in index expressions.
+  Expr variable(const std::string& text, Expr extent, unsigned varies = kUniform);
+  // As `variable`, and declares it first.
+  Expr declare(const std::string& name, DType type, const std::string& value, Expr extent, unsigned varies = kUniform);
+
+  // Declares each chunk's first column, and gives the column of an element. `skew` + `first` is a multiple of the
+  // lanes, and each pack has lanes - 1 more columns after it. That lets any load along the columns be a wide one.
+  Expr declare_window(const std::string& first, Expr width, Expr skew);
+
+  // Any read of a member gives its element at `position`, a row-major offset. It is computed when first needed.
+  void add_member(NodeId id, Expr position, Expr predicate);
+  void set_member(NodeId id, const Operand& value);
+  // The anchor's elements come in `sums`, `step` of them for each lane.
+  void set_anchor(NodeId id, const std::string& sums, int step);
+
+  // Memory is touched only where the predicate holds; elsewhere the value is unspecified.
+  Operand value(NodeId id, const Index& index, Expr predicate);
+  // As `value`, as it would be once stored.
+  Operand exact_value(NodeId id, const Index& index, Expr predicate);
+  // Makes a value that was read from `source` under the predicate `valid` zero elsewhere.
+  Operand zero_unless(Expr valid, NodeId source, const Operand& value);
+
+  // Loads and checks a lookup's positions. Returns the index that they give, and where they are all in bounds.
+  std::pair<Index, Expr> resolve(const Node& node, const op::Lookup& lookup, const Index& index, Expr predicate);
+
+  void store(BufferId buffer, Expr offset, Expr predicate, const Operand& value, Access access = Access::kWrite);
+  // Stores the member if it has a buffer.
+  void store_member(NodeId id, Expr predicate);
+
+  Operand define(DType type, const std::string& text, unsigned varies, Section section = kBody);
+  // Repeats a statement over what it varies with.
+  void statement(const std::string& text, Expr predicate, unsigned varies);
+  // An array of the value's lanes.
+  std::string lanes_of(const Operand& value);
+
+  // Calls `write`. With `chunk_by_chunk`, its code finishes one chunk before it starts the next, and of the values
+  // that it computes only hoisted loads outlive it.
+  void sweep(const std::function<void()>& write);
+  // Asks for what the hoisted loads that advance with the variable would read at another value of it. Requests for
+  // one place queue up in L2, so an element that threads share is asked for only where `asks_for_all` holds.
+  void prefetch(const std::string& variable, Expr value, Expr asks_for_all);
+
+  // The variables that kLoads declares.
+  const std::vector<std::string>& loaded_names() const { return loaded_names_; }
+  std::vector<Load> loads() const;
+  unsigned varies_of(Expr e) const;
+  KernelBuilder& builder() { return builder_; }
+  const std::string& code(Section section) const { return sections_.at(section).text(); }
+  // The section's code since it was last taken.
+  std::string take(Section section) { return std::exchange(sections_.at(section), {}).text(); }
+
+ private:
+  struct Member {
+    Expr position;
+    Expr predicate;
+    std::optional<Operand> value;
+  };
+
+  // A load's or a store's lanes, where they are neighbours in memory.
+  struct Run {
+    Expr start;
+    bool aligned;
+  };
+
+  Operand define_as(const std::string& name, DType type, const std::string& text, unsigned varies, Section section,
+                    const char* constant);
+  Operand compute(NodeId id, const Index& index, Expr predicate);
+  Operand member_value(NodeId id);
+  Operand anchor_value(const Index& index);
+  Operand load(BufferId buffer, Expr offset, Expr predicate);
+  Operand compute_elementwise(const Node& node, ScalarOp op, const Index& index, Expr predicate);
+  Operand compute_concat(const Node& node, size_t axis, const Index& index, Expr predicate);
+  std::optional<Run> contiguous_run(Expr offset, Expr predicate, DType dtype) const;
+  unsigned written_as(unsigned varies, Section section) const;
+  std::string loops(unsigned varies) const;
+  bool is_known_early(Expr e) const;
+
+  struct Variable {
+    unsigned varies;
+    bool early;
+  };
+
+  struct Window {
+    std::string column;
+    Expr first;
+    Expr skew;
+  };
+
+  KernelBuilder& builder_;
+  const Graph& graph_;
+  Options options_;
+  std::array<CodeWriter, 4> sections_;
+  std::map<std::string, Variable> variables_;
+  std::map<NodeId, Member> members_;
+  std::map<std::tuple<NodeId, Index, Expr>, Operand> known_;
+  std::map<Load, Operand> loaded_;
+  std::map<Load, Operand> hoisted_;
+  std::vector<std::string> kept_packs_;
+  std::vector<std::string> loaded_names_;
+  std::vector<std::string> late_stores_;
+  std::optional<Window> window_;
+  bool in_chunk_loop_ = false;
+  std::optional<NodeId> anchor_;
+  std::string sums_;
+  int anchor_step_ = 1;
+  int defined_ = 0;
+};
+
+// Writes a tile's code with the wait for earlier kernels after its loads of weights.
+void write_around_wait(CodeWriter& out, const TileWriter& tile);
+
+// The name of reduce.h's reducer for elements of the given type.
+std::string reducer_type(Combine combine, DType type);
+
+// Whether all that the group stores in floats is 16-bit, so that approximate functions will do.
+bool stores_only_halves(const Lowering& lowering, const Group& group);
+
+// A lambda over the given variables that returns the node's element at `index`.
+struct LambdaVariable {
+  std::string name;
+  Expr extent;
+};
+std::string element_function(KernelBuilder& builder, NodeId id, const std::vector<LambdaVariable>& variables,
+                             const std::function<Index(const Index&)>& index_of,
+                             const std::function<std::string(const TileWriter::Operand&)>& result = {});
+
+}  // namespace ingot

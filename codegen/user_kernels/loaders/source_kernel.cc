@@ -1,0 +1,184 @@
+// Kernels that come as CUDA C++ or HIP. Clang reads their types, and the target's compiler builds them.
+#include <algorithm>
+
+#include "codegen/support/json.h"
+#include "codegen/support/text.h"
+#include "codegen/user_kernels/loaders/retarget.h"
+#include "codegen/user_kernels/loaders/user_kernel.h"
+
+namespace ingot {
+namespace {
+
+using Kind = Parameter::Kind;
+
+// The namespace that a source is in while Clang reads it for the host target.
+constexpr const char* kProbe = "probe";
+
+std::string unqualified(const std::string& text) {
+  return replace_all(replace_all(text, "ingot_cuda::probe::", ""), "ingot_cuda::", "");
+}
+
+std::optional<Parameter> read_number(const Json& type) {
+  const std::string kind = type.at("kind");
+  const int bits = 8 * type.at("bytes").get<int>();
+  if (const std::optional<Parameter> known = number_named(unqualified(type.at("spelling")))) return known;
+  return kind == "signed" || kind == "unsigned" ? number_named(fmt::format("{}{}", kind == "signed" ? 'i' : 'u', bits))
+                                                : std::nullopt;
+}
+
+// The float that a type is, or that all its fields are. Vectors of integers are often just wide loads, and give none.
+std::optional<Parameter> read_element(const Json& type, bool is_field = false) {
+  if (std::optional<Parameter> number = read_number(type))
+    return !is_field || is_float(number->dtype.value_or(DType::kI8)) ? number : std::nullopt;
+  std::optional<Parameter> element;
+  for (const Json& field : type.value("fields", Json::array())) {
+    const std::optional<Parameter> own = read_element(field, true);
+    if (!own || (element && element->dtype != own->dtype)) return std::nullopt;
+    element = own;
+  }
+  return element;
+}
+
+// CuTe's static shapes and strides are such types.
+bool holds_nothing(const Parameter& type) { return type.kind == Kind::kStruct && type.fields.empty(); }
+
+Parameter read_parameter(const Json& type) {
+  const std::string spelling = unqualified(type.at("spelling"));
+  Parameter parameter = read_number(type).value_or(Parameter{});
+  if (type.contains("target")) {
+    const Json& target = type.at("target");
+    const std::optional<Parameter> element = read_element(target);
+    parameter = pointer_to(element ? &*element : nullptr, target.at("const"));
+    parameter.multiple_of = std::min(target.at("alignment").get<int>(), 256);
+  } else if (spelling == "CUtensorMap_st") {
+    parameter = tensor_map_parameter();
+  } else if (parameter.kind == Kind::kOpaque && type.contains("fields") &&
+             (!type.at("fields").empty() || type.at("bytes") == 1)) {
+    parameter.kind = Kind::kStruct;
+    for (const Json& field : type.at("fields")) parameter.fields.push_back(read_parameter(field));
+    std::erase_if(parameter.fields, holds_nothing);
+  }
+  parameter.name = type.at("name");
+  parameter.spelling = replace_all(replace_all(spelling, " *", "*"), "*__restrict", "*");
+  parameter.bytes = type.at("bytes");
+  parameter.offset = type.at("offset");
+  return parameter;
+}
+
+const Setting& source_of(const KernelRequest& request) {
+  return *for_target(request.kernel.at("source"), request.target);
+}
+
+Unit unit_of(const KernelRequest& request) {
+  const PlanFile& file = request.scope.file();
+  Unit unit;
+  for (const Setting& define : request.kernel.entries("defines")) {
+    const std::string value = request.interpolate(define);
+    define.expect(is_identifier(define.key) && value.find_first_of("\r\n") == std::string::npos,
+                  "a define is a name with a value on one line");
+    unit.text += fmt::format("#define {} {}\n", define.key, value);
+  }
+  unit.text += include_line(file.existing_path(source_of(request)));
+  for (const Setting* folder : request.kernel.items("includes"))
+    unit.includes.push_back(std::filesystem::canonical(file.existing_path(*folder)));
+  for (const Setting* flag : request.kernel.items("flags")) unit.flags.push_back(flag->text());
+  return unit;
+}
+
+std::vector<UserKernel> choose(SourceListing listing, const KernelRequest& request, const std::string& wanted) {
+  if (listing.requested) return {*listing.requested};
+  const Setting* entry = request.kernel.find("entry");
+  const Setting& where = entry != nullptr ? *entry : source_of(request);
+  if (entry == nullptr && listing.kernels.size() == 1 && listing.templates.empty()) return listing.kernels;
+  std::vector<std::string> names = listing.templates;
+  std::vector<UserKernel> chosen;
+  for (const UserKernel& kernel : listing.kernels) {
+    names.push_back(kernel.name);
+    if (kernel.limits.symbol == wanted || names_function(wanted, kernel.name)) chosen.push_back(kernel);
+  }
+  if (!chosen.empty()) return chosen;
+  for (const std::string& pattern : listing.templates) {
+    where.expect(!names_function(wanted, pattern), "'{}' is a template; give its arguments, as in entry = \"{}\"",
+                 wanted, pattern);
+  }
+  where.refuse("{} has no kernel '{}'{}", source_of(request).text(), wanted, suggestion(wanted, names));
+}
+
+// The two compilers give a kernel with internal linkage different symbols, which demangle alike.
+void take_from_binary(UserKernel& kernel, const std::string& binary, const Setting& where) {
+  const std::string symbol = kernel.limits.symbol;
+  for (const BinaryKernel& found : kernels_in(binary)) {
+    if (found.symbol != symbol && demangle(found.symbol).value_or(found.symbol) != demangle(symbol)) continue;
+    kernel.limits = found;
+    kernel.binary = binary;
+    return check_against_binary(kernel, where);
+  }
+  where.refuse(
+      "the compiler made no kernel {} of it; if it and ingot-clang see different code, compile it yourself and give "
+      "the `binary`",
+      symbol);
+}
+
+void take_for_host(UserKernel& kernel, const HostSource& source) {
+  const std::string types = join(kernel.signature, ", ", [](const Parameter& parameter) { return parameter.spelling; });
+  const std::string pointer = fmt::format("constexpr void (*ingot_entry)({}) = {};", types, kernel.name);
+  kernel.source = [source, pointer](const std::string& entry) {
+    return source.text(entry, pointer) +
+           fmt::format("namespace ingot_device {{\nconstexpr auto {0} = ingot_cuda::{0}::ingot_entry;\n}}\n", entry);
+  };
+}
+
+}  // namespace
+
+std::string include_line(const Path& file) {
+  const std::string path = std::filesystem::canonical(file).string();
+  require(path.find_first_of("\"\n\r") == std::string::npos,
+          "C++ cannot include a file whose path has a quote or a line break");
+  return fmt::format("#include \"{}\"\n", path);
+}
+
+Unit in_targets_language(Unit unit, const Path& source, const Target& target, Toolbox& toolbox) {
+  if (!is_amd(target) || source.extension() == ".hip") return unit;
+  return retarget_to_hip(std::move(unit), target, toolbox);
+}
+
+SourceListing list_source_kernels(const Unit& unit, const Target& target, Toolbox& toolbox) {
+  const Json found = parse_json(toolbox.list_kernels(unit, target), "the output of ingot-clang");
+  SourceListing listing;
+  for (const Json& pattern : found.at("templates")) listing.templates.push_back(unqualified(pattern));
+  for (const Json& each : found.at("kernels")) {
+    UserKernel kernel{.name = unqualified(each.at("name")),
+                      .limits = {.symbol = each.at("symbol"), .most_threads = each.at("most_threads")}};
+    for (const Json& parameter : each.at("parameters")) kernel.signature.push_back(read_parameter(parameter));
+    if (each.at("requested")) listing.requested = kernel;
+    listing.kernels.push_back(std::move(kernel));
+  }
+  return listing;
+}
+
+std::vector<UserKernel> load_source_kernels(const KernelRequest& request) {
+  const Setting& path = source_of(request);
+  const std::string wanted = request.entry();
+  // Taking a template's address makes both compilers instantiate it.
+  const std::string instance =
+      wanted.find('<') == std::string::npos ? "" : fmt::format("auto* ingot_instance = &{};\n", wanted);
+  return path.blame([&] {
+    Unit unit = unit_of(request);
+    if (request.target.device->binary_extension().empty()) {
+      const HostSource source(unit, request.target);
+      std::vector<UserKernel> kernels = choose(
+          list_source_kernels({source.text(kProbe, instance)}, request.target, request.toolbox), request, wanted);
+      for (UserKernel& kernel : kernels) take_for_host(kernel, source);
+      return kernels;
+    }
+    unit.text += instance;
+    unit = in_targets_language(std::move(unit), path.text(), request.target, request.toolbox);
+    std::vector<UserKernel> kernels =
+        choose(list_source_kernels(unit, request.target, request.toolbox), request, wanted);
+    const std::string binary = request.toolbox.compile_source(unit, request.target);
+    for (UserKernel& kernel : kernels) take_from_binary(kernel, binary, path);
+    return kernels;
+  });
+}
+
+}  // namespace ingot

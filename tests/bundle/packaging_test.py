@@ -1,0 +1,88 @@
+"""The archive, the wheel, `pip install git+URL` and the Bazel macro, from a clone that is then removed."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from harness import ROOT, export, output_of
+
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+
+
+def users_environment():
+    """Nothing that leads back to the checkout."""
+    kept = {name: value for name, value in os.environ.items() if name not in ("INGOT", "INGOT_CLANG", "INGOT_PREFIX")}
+    return kept | {"CUDACXX": output_of(ROOT / "tools/find-nvcc").strip()}
+
+
+def pip_install(environment, requirement):
+    output_of(sys.executable, "-m", "venv", "--without-pip", environment)
+    output_of(*PIP, "--python", environment / "bin/python", "install", "--no-index", "--no-compile", requirement)
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    clone = folder / "clone"
+    for name in output_of("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (clone / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, clone / name)
+    for command in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
+        output_of(*GIT, *command, cwd=clone)
+    pip_install(folder / "git", f"git+{clone.as_uri()}")
+    shutil.rmtree(clone)
+
+    archive, wheel = output_of(sys.executable, ROOT / "packaging/build_packages.py", "-o", folder).split()
+    pip_install(folder / "wheel", wheel)
+    output_of("tar", "-xf", archive, "-C", folder)
+    (folder / "ingot-0.1.0").rename(folder / "archive")
+    return folder
+
+
+def without_the_checkout(*command):
+    """Hides the checkout and the toolchain from a command, where the system allows a mount namespace."""
+    hidden = [ROOT, output_of(ROOT / "tools/environment", "build").strip() if shutil.which("g++") else ROOT]
+    script = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
+    hiding = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *hidden]
+    return [*hiding, *command] if subprocess.run(["env", *hiding, "true"]).returncode == 0 else command
+
+
+@pytest.mark.parametrize("way", ["archive", "wheel", "git"])
+def test_the_demo_runs(installed, way):
+    command = without_the_checkout(installed / way / "bin/ingot", "demo")
+    assert "The result matches PyTorch's" in output_of(*command, cwd=installed, env=users_environment())
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_python_compiles_and_loads(installed, way, tmp_path):
+    shutil.copy(ROOT / "examples/demo/demo.pt2", tmp_path)
+    script = "import ingot; print(ingot.load(ingot.compile('demo.pt2', output='demo', target='host')).inputs[0].name)"
+    command = without_the_checkout(installed / way / "bin/python", "-c", script)
+    assert output_of(*command, cwd=tmp_path, env=users_environment()) == "tokens\n"
+
+
+def test_a_second_workspace_builds_with_the_macro(installed, tmp_path):
+    workspace = shutil.copytree(ROOT / "tests/bundle/second_workspace", tmp_path / "workspace")
+    (workspace / "app/BUILD.in").rename(workspace / "app/BUILD")
+    shutil.copy(ROOT / ".bazelrc", workspace)
+    # The stubs stand in for what Bazel would download.
+    repositories = {"ingot": installed / "archive"} | {
+        stub.name: stub for stub in (ROOT / "third_party/bazel_stubs").iterdir()
+    }
+    lines = [f'local_repository(name = "{name}", path = "{path}")\n' for name, path in repositories.items()]
+    (workspace / "WORKSPACE").write_text("".join(lines))
+    model = torch.nn.PReLU(init=0.5)
+    export(workspace / "app/leaky.pt2", model, [torch.randn(4)])
+
+    def bazel(*arguments):
+        return output_of(ROOT / "tools/bazel", *arguments, cwd=workspace, env=users_environment())
+
+    try:
+        assert bazel("run", "--action_env=CUDACXX", "//app:main").split() == ["-2", "-1", "4", "8", "twice"]
+    finally:
+        bazel("clean", "--expunge")

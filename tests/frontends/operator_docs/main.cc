@@ -1,0 +1,27 @@
+// Prints docs/operators.md.
+#include "codegen/frontends/pt2/operator_table.h"
+#include "codegen/support/text.h"
+
+namespace {
+
+constexpr const char* kIntroduction = R"(# Operators
+
+Ingot lowers these {} ATen operators. Each name covers its overloads, its in-place form (`add_`), its `out=` form and,
+for a view, its copying form (`view_copy`). `item` is accepted where its result is an operand and not a size. A call
+with an argument that Ingot does not handle is refused; [models.md](models.md) lists the refusals and the limits.
+
+This page is generated: `tools/bazel run //tests/frontends/operator_docs > docs/operators.md`.
+
+| Family | Operators |
+|---|---|
+)";
+
+}  // namespace
+
+int main() {
+  const auto& operators = ingot::OperatorTable::instance().entries();
+  std::map<std::string_view, std::vector<std::string>> by_family;
+  for (const auto& [name, entry] : operators) by_family[entry.family].push_back("`" + name + "`");
+  fmt::print(kIntroduction, operators.size());
+  for (const auto& [family, names] : by_family) fmt::print("| {} | {} |\n", family, ingot::join(names));
+}

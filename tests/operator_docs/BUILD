@@ -1,5 +1,0 @@
-cc_binary(
-    name = "operator_docs",
-    srcs = ["main.cc"],
-    deps = ["//codegen/import"],
-)
