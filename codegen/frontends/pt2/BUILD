@@ -1,5 +1,5 @@
 cc_library(
-    name = "import",
+    name = "pt2",
     srcs = glob([
         "*.cc",
         "operators/*.cc",
