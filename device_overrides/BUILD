@@ -1,8 +1,24 @@
 cc_library(
     name = "interface",
-    hdrs = ["overrides.h"],
+    hdrs = [
+        "overrides.h",
+        "target.h",
+    ],
     visibility = ["//:__subpackages__"],
     deps = ["//codegen/support"],
+)
+
+cc_library(
+    name = "user_kernels",
+    hdrs = ["user_kernels.h"],
+    visibility = [
+        "//codegen/user_kernels/loaders:__pkg__",
+        "//device_overrides:__subpackages__",
+    ],
+    deps = [
+        "//codegen/user_kernels/binaries",
+        "//codegen/user_kernels/toolbox",
+    ],
 )
 
 cc_library(

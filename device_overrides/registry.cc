@@ -13,6 +13,8 @@ const std::vector<const DeviceOpOverrides*>& all_devices() {
   return devices;
 }
 
+const DeviceOpOverrides& usual_device() { return cuda_overrides(); }
+
 Target parse_target(const std::string& name) {
   const size_t colon = name.find(':');
   for (const DeviceOpOverrides* device : all_devices()) {
@@ -27,7 +29,7 @@ Target default_target() {
   for (const DeviceOpOverrides* device : all_devices()) {
     if (const auto architecture = device->detect()) return device->target(*architecture);
   }
-  return cuda_overrides().target("sm_90a");
+  return usual_device().target("");
 }
 
 }  // namespace ingot

@@ -2,7 +2,6 @@
 
 #include "codegen/cli/commands.h"
 #include "codegen/support/error.h"
-#include "codegen/support/text.h"
 #include "codegen/toolchain/compiler.h"
 #include "device_overrides/registry.h"
 
@@ -17,27 +16,12 @@ void report(const std::string& subject, const std::function<std::string()>& look
   }
 }
 
-std::string describe(const Compiler& compiler) {
-  const std::vector<std::string> lines = split(compiler.version, '\n');
-  std::string version = lines[0];
-  for (const std::string& line : lines) {
-    if (line.find(", release ") != std::string::npos) version = line;
-  }
-  return fmt::format("{} ({})", compiler.path.string(), version);
-}
-
 }  // namespace
 
 void doctor_command(const std::optional<std::string>& nvcc) {
-  report("C++ compiler", [] { return describe(Compiler::for_host()); });
+  report("C++ compiler", [] { return Compiler::for_host().describe(); });
   for (const DeviceOpOverrides* device : all_devices()) {
-    if (device->binary_extension().empty()) continue;
-    report(device->name() + " compiler", [&] { return describe(Compiler::at(device->find_kernel_compiler({nvcc}))); });
-    report(device->name() + " GPU", [&] {
-      const std::optional<std::string> architecture = device->detect();
-      if (!architecture) fail("no driver or no supported GPU; bundles still compile, and --target host runs here");
-      return *architecture;
-    });
+    for (const Prerequisite& needed : device->prerequisites({nvcc})) report(needed.subject, needed.find);
   }
   report("code cache", [] {
     const Path directory = CodeCache::default_directory();

@@ -81,9 +81,8 @@ void describe_plan(CodeWriter& out, const Json& plan) {
 void inspect_kernels(const InspectOptions& options) {
   const std::vector<std::string>& targets = options.model.targets;
   const KernelFileTarget own = targets.empty() ? target_of(options.input) : KernelFileTarget{targets[0], {}};
-  Target target = parse_target(options.retargeted && targets.empty() ? "hip" : own.device);
+  Target target = parse_target(options.retargeted && targets.empty() ? retargeting_device().name() : own.device);
   if (own.architecture) target.name = own.device + ":" + (target.architecture = *own.architecture);
-  require(!options.retargeted || is_amd(target), "--retargeted needs a hip target, not {}", target.name);
   Toolbox toolbox({}, runtime_files());
   fmt::print("{}", (options.retargeted ? retargeted_text : starter_plan)(options.input, target, toolbox));
   print_warnings(toolbox.warnings());

@@ -5,6 +5,7 @@
 #include "codegen/driver/manifest.h"
 #include "codegen/support/embedded.h"
 #include "codegen/support/error.h"
+#include "device_overrides/registry.h"
 
 namespace ingot {
 
@@ -69,9 +70,8 @@ std::string config_text(const Json& manifest, const TritonOptions& options) {
   out.line("max_batch_size: {}", options.max_batch);
   write_tensors(out, "input", manifest.at("inputs"), options.max_batch > 0);
   write_tensors(out, "output", manifest.at("outputs"), options.max_batch > 0);
-  // To the server, only NVIDIA's GPUs are GPUs.
-  const bool on_gpu = manifest.at("plans").at(0).at("target").get<std::string>().starts_with("cuda");
-  out.line("instance_group {{ count: {} kind: {} }}", options.instances, on_gpu ? "KIND_GPU" : "KIND_CPU");
+  const Target target = parse_target(manifest.at("plans").at(0).at("target"));
+  out.line("instance_group {{ count: {} kind: {} }}", options.instances, target.device->server_instance_kind());
   if (options.max_batch > 0)
     out.line("dynamic_batching {{ max_queue_delay_microseconds: {} }}", options.queue_microseconds);
   if (manifest.at("state_bytes") != 0) {

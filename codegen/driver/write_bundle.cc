@@ -17,14 +17,14 @@ std::vector<Compilation> kernel_compilations(const Bundle& bundle, const Compile
   std::vector<Compilation> jobs;
   std::optional<Compiler> compiler;
   for (const Plan& plan : bundle.plans) {
-    for (const CodeForm& form : code_forms(plan)) {
+    for (const Target& form : code_forms(plan)) {
       for (const Kernel& kernel : plan.kernels) {
         const std::string source = source_path(kernel);
         const std::string image = image_path(kernel, form);
         if (image == source || !kernel.binary.empty()) continue;
         if (!compiler) compiler = Compiler::at(bundle.device().find_kernel_compiler(choices));
         jobs.push_back(
-            {*compiler, bundle.device().compile_command(compiler->path, form.target, source, image), source, image});
+            {*compiler, bundle.device().compile_command(compiler->path, form, source, image), source, image});
       }
     }
   }
@@ -47,10 +47,9 @@ Compilation library_compilation(const Compiler& compiler, const Bundle& bundle) 
   Compilation job{compiler, {}, bundle.name + ".cpp", "lib" + bundle.name + ".so", {kRuntimeObject}};
   job.command = host_command(
       compiler, {"-shared", "-DINGOT_SEPARATE_RUNTIME", job.source, kRuntimeObject, "-o", job.output, "-ldl"});
-  // Where the kernels are binaries, what is left runs once for each shape and is not worth optimising.
-  if (!bundle.device().binary_extension().empty()) job.command.emplace_back("-Og");
+  for (const std::string& flag : bundle.device().library_flags()) job.command.push_back(flag);
   for (const Plan& plan : bundle.plans) {
-    for (const CodeForm& form : code_forms(plan)) {
+    for (const Target& form : code_forms(plan)) {
       for (const Kernel& kernel : plan.kernels) job.other_inputs.push_back(image_path(kernel, form));
     }
   }

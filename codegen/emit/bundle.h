@@ -6,6 +6,7 @@
 
 #include "codegen/plan/plan.h"
 #include "codegen/plan/weight_layout.h"
+#include "device_overrides/overrides.h"
 
 namespace ingot {
 
@@ -29,14 +30,8 @@ std::string source_path(const Kernel& kernel);
 // The file that the library takes the kernel from: its binary, or its source where there is none.
 std::string image_path(const Kernel& kernel, const Target& target);
 
-// A plan's kernels in one form.
-struct CodeForm {
-  Target target;
-  std::string extension;
-};
-// The target's own form, then its portable one, unless a user's binary rules that out.
-std::vector<CodeForm> code_forms(const Plan& plan);
-std::string image_path(const Kernel& kernel, const CodeForm& form);
+// What a plan's kernels are compiled for: its own target, and the portable one if it has that.
+std::vector<Target> code_forms(const Plan& plan);
 
 // Every text file by path, except bundle.json.
 std::map<std::string, std::string> emit_sources(const Bundle& bundle);

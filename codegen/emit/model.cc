@@ -69,8 +69,8 @@ void define_shape_resolver(CodeWriter& out, const Bundle& bundle) {
 }
 
 std::string define_kernels(CodeWriter& out, CodeWriter& includes, const Bundle& bundle, const Plan& plan,
-                           const CodeForm& form) {
-  const std::string suffix = to_identifier(form.target.name);
+                           const Target& form) {
+  const std::string suffix = to_identifier(form.name);
   const DeviceOpOverrides& device = *plan.target.device;
   std::vector<std::string> kernels;
   for (const Kernel& kernel : plan.kernels) {
@@ -96,8 +96,8 @@ std::vector<std::string> define_variants(CodeWriter& out, CodeWriter& includes, 
   }
   const std::string fault_table = define_array(out, "const char*", "kFaultLayers_" + suffix, fault_layers);
   std::vector<std::string> variants;
-  for (const CodeForm& form : code_forms(plan)) {
-    variants.push_back(fmt::format("{{{}, {}, record_{}, {}}}", to_string_literal(form.target.name),
+  for (const Target& form : code_forms(plan)) {
+    variants.push_back(fmt::format("{{{}, {}, record_{}, {}}}", to_string_literal(form.name),
                                    define_kernels(out, includes, bundle, plan, form), suffix, fault_table));
   }
   out.lines(emit_launches(plan, bundle.weights, "record_" + suffix));

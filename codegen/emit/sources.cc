@@ -46,23 +46,18 @@ void add_included(std::string_view source, const EmbeddedFiles& available, Files
 
 std::string source_path(const Kernel& kernel) { return fmt::format("kernels/{}.cu", kernel.name); }
 
-std::string image_path(const Kernel& kernel, const CodeForm& form) {
-  return form.extension.empty() ? source_path(kernel)
-                                : fmt::format("kernels/{}.{}{}", kernel.name, form.target.architecture, form.extension);
-}
-
 std::string image_path(const Kernel& kernel, const Target& target) {
-  return image_path(kernel, {target, target.device->binary_extension()});
+  return target.device->image_path(source_path(kernel), target);
 }
 
-std::vector<CodeForm> code_forms(const Plan& plan) {
-  std::vector<CodeForm> forms = {{plan.target, plan.target.device->binary_extension()}};
+std::vector<Target> code_forms(const Plan& plan) {
+  std::vector<Target> forms = {plan.target};
   const std::optional<PortableCode>& portable = plan.target.portable_code;
   if (portable && std::ranges::all_of(plan.kernels, [](const Kernel& kernel) { return kernel.binary.empty(); })) {
     Target target = plan.target;
     target.architecture = portable->architecture;
     target.name = target.device->name() + ":" + target.architecture;
-    forms.push_back({target, portable->extension});
+    forms.push_back(target);
   }
   return forms;
 }

@@ -21,7 +21,7 @@ class WarpGemm final : public Executor {
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (Reason reason = check_instructions(target)) return reason;
     const Node& left = graph[graph[id].inputs[0]];
-    if (left.dtype == DType::kF32 && target.warp_matrices == WarpMatrices::mma_sync) {
+    if (left.dtype == DType::kF32 && target.has_tf32) {
       if (!tf32_) return "tensor cores would round f32 to tf32; see --tf32 and --dtype";
     } else if (Reason reason = check_half_operands(graph, id)) {
       return reason;

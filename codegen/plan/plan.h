@@ -9,7 +9,7 @@
 
 #include "codegen/shape/shape.h"
 #include "codegen/support/dtype.h"
-#include "device_overrides/overrides.h"
+#include "device_overrides/target.h"
 
 namespace ingot {
 

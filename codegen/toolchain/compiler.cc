@@ -54,6 +54,15 @@ Compiler Compiler::at(const Path& path) {
   return {path, result.output};
 }
 
+std::string Compiler::describe() const {
+  const std::vector<std::string> lines = split(version, '\n');
+  std::string release = lines[0];
+  for (const std::string& line : lines) {
+    if (line.find(", release ") != std::string::npos) release = line;
+  }
+  return fmt::format("{} ({})", path.string(), release);
+}
+
 Compiler Compiler::for_host() {
   if (const auto named = environment_variable("CXX")) {
     const std::optional<Path> found = find_program(*named);

@@ -17,6 +17,9 @@ struct Compiler {
   static Compiler at(const Path& path);
   // CXX, else g++, c++ or clang++ from PATH.
   static Compiler for_host();
+
+  // Its path and one line of its version.
+  std::string describe() const;
 };
 
 // One run of a compiler in a folder, whose paths are all relative to that folder.

@@ -2,13 +2,15 @@ load("//tools:embed.bzl", "embedded_files")
 
 cc_library(
     name = "overrides",
-    srcs = ["overrides.cc"],
-    hdrs = ["overrides.h"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     linkopts = ["-ldl"],
     visibility = ["//device_overrides:__pkg__"],
     deps = [
         ":cuda_files",
         "//device_overrides:interface",
+        "//device_overrides:user_kernels",
+        "//device_overrides/gpu:overrides",
     ],
 )
 

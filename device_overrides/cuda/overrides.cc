@@ -6,6 +6,8 @@
 
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
+#include "device_overrides/cuda/user_kernels.h"
+#include "device_overrides/gpu/overrides.h"
 
 namespace ingot {
 
@@ -45,7 +47,7 @@ std::optional<int> first_gpu_capability() {
   return found ? std::optional(major * 10 + minor) : std::nullopt;
 }
 
-class CudaOverrides final : public DeviceOpOverrides {
+class CudaOverrides final : public GpuOverrides {
  public:
   std::string name() const override { return "cuda"; }
 
@@ -61,14 +63,21 @@ class CudaOverrides final : public DeviceOpOverrides {
         .device = this,
         .warp_size = 32,
         .shared_bytes = known->shared_kib * int64_t{1024},
+        // sm_80's code also runs on sm_86, sm_89 and sm_120.
+        .portable_shared_bytes = int64_t{99} * 1024,
+        .reserved_shared_bytes = 1024,
         .multiprocessors = known->multiprocessors,
         .grid_limit = {INT32_MAX, 65535, 65535},
         .has_tensor_maps = hopper_or_later,
         .has_clusters = hopper_or_later,
+        .largest_cluster = hopper_or_later ? 16 : 1,
+        .portable_cluster = hopper_or_later ? 8 : 1,
         .has_dependent_launch = hopper_or_later,
         .has_wgmma = architecture == "sm_90a",
         .warp_matrices = WarpMatrices::mma_sync,
-        .portable_code = architecture == "sm_80" ? std::optional(PortableCode{kPtxArchitecture, ".ptx"}) : std::nullopt,
+        .has_tf32 = true,
+        .has_async_copies = true,
+        .portable_code = architecture == "sm_80" ? std::optional(PortableCode{kPtxArchitecture}) : std::nullopt,
         .bytes_per_microsecond = known->terabytes_per_second * 1e6,
         .flops_per_microsecond = known->teraflops * 1e6};
   }
@@ -88,13 +97,11 @@ class CudaOverrides final : public DeviceOpOverrides {
   const EmbeddedFiles& shipped_files() const override { return cuda_files(); }
   std::string dlpack_device() const override { return "kDLCUDA"; }
   std::string kernel_prelude() const override { return "cuda_prelude.cuh"; }
-  std::string binary_extension() const override { return ".cubin"; }
+  std::string server_instance_kind() const override { return "KIND_GPU"; }
+  const UserKernelOverrides& user_kernels() const override { return cuda_user_kernels(); }
 
-  std::string include_kernel(const std::string& symbol, const std::string& file) const override {
-    return fmt::format("INGOT_EMBED({}, \"{}\");", symbol, file);
-  }
-  std::string kernel_image(const std::string& symbol, const std::string& /*entry*/) const override {
-    return fmt::format("{0}, {0}_end", symbol);
+  std::string image_extension(const Target& target) const override {
+    return target.architecture == kPtxArchitecture ? ".ptx" : ".cubin";
   }
 
   Path find_kernel_compiler(const CompilerChoices& choices) const override {

@@ -1,6 +1,16 @@
 package(default_visibility = ["//device_overrides:__subpackages__"])
 
 # What the CUDA and HIP devices have in common. It is not a device itself.
+cc_library(
+    name = "overrides",
+    srcs = ["overrides.cc"],
+    hdrs = ["overrides.h"],
+    deps = [
+        "//codegen/toolchain",
+        "//device_overrides:interface",
+    ],
+)
+
 filegroup(
     name = "shipped",
     srcs = glob(["shipped/*"]),

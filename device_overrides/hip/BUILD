@@ -2,23 +2,28 @@ load("//tools:embed.bzl", "embedded_files")
 
 cc_library(
     name = "overrides",
-    srcs = [
-        "overrides.cc",
-        "rocm.cc",
-    ],
-    hdrs = [
-        "overrides.h",
-        "rocm.h",
-    ],
-    visibility = [
-        "//codegen/user_kernels/loaders:__pkg__",
-        "//device_overrides:__pkg__",
-    ],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//device_overrides:__pkg__"],
     deps = [
+        ":cuda_on_hip_files",
         ":driver",
         ":hip_files",
+        ":hip_header_files",
         "//device_overrides:interface",
+        "//device_overrides:user_kernels",
+        "//device_overrides/gpu:overrides",
     ],
+)
+
+embedded_files(
+    name = "cuda_on_hip_files",
+    srcs = glob(["cuda_on_hip/*"]),
+)
+
+embedded_files(
+    name = "hip_header_files",
+    srcs = glob(["hip_headers/*"]),
 )
 
 embedded_files(

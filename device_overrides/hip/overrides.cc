@@ -4,7 +4,9 @@
 
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
+#include "device_overrides/gpu/overrides.h"
 #include "device_overrides/hip/rocm.h"
+#include "device_overrides/hip/user_kernels.h"
 #include "hip_driver.h"
 
 namespace ingot {
@@ -36,7 +38,7 @@ const Architecture* find_architecture(const std::string& name) {
   return known != std::end(kArchitectures) ? known : nullptr;
 }
 
-class HipOverrides final : public DeviceOpOverrides {
+class HipOverrides final : public GpuOverrides {
  public:
   std::string name() const override { return "hip"; }
 
@@ -52,6 +54,7 @@ class HipOverrides final : public DeviceOpOverrides {
             .device = this,
             .warp_size = known->wavefront,
             .shared_bytes = known->lds_kib * int64_t{1024},
+            .portable_shared_bytes = int64_t{64} * 1024,
             .multiprocessors = known->compute_units,
             .grid_limit = {INT32_MAX, 65535, 65535},
             .warp_matrices = known->matrices,
@@ -71,14 +74,8 @@ class HipOverrides final : public DeviceOpOverrides {
   const EmbeddedFiles& shipped_files() const override { return hip_files(); }
   std::string dlpack_device() const override { return "kDLROCM"; }
   std::string kernel_prelude() const override { return "hip_prelude.cuh"; }
-  std::string binary_extension() const override { return ".hsaco"; }
-
-  std::string include_kernel(const std::string& symbol, const std::string& file) const override {
-    return fmt::format("INGOT_EMBED({}, \"{}\");", symbol, file);
-  }
-  std::string kernel_image(const std::string& symbol, const std::string& /*entry*/) const override {
-    return fmt::format("{0}, {0}_end", symbol);
-  }
+  const UserKernelOverrides& user_kernels() const override { return hip_user_kernels(); }
+  std::string image_extension(const Target& /*target*/) const override { return ".hsaco"; }
 
   Path find_kernel_compiler(const CompilerChoices& /*choices*/) const override { return find_hip_compiler(); }
 

@@ -2,12 +2,13 @@ load("//tools:embed.bzl", "embedded_files")
 
 cc_library(
     name = "overrides",
-    srcs = ["overrides.cc"],
-    hdrs = ["overrides.h"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     visibility = ["//device_overrides:__pkg__"],
     deps = [
         ":host_files",
         "//device_overrides:interface",
+        "//device_overrides:user_kernels",
     ],
 )
 

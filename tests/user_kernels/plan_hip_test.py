@@ -127,7 +127,7 @@ def source_lane(mode, lane, b, width):
 
 @pytest.mark.parametrize(("lanes", "flags"), [(64, ["-D__GFX9__"]), (32, [])])
 def test_each_half_of_a_wavefront_is_a_cuda_warp(tmp_path, lanes, flags):
-    model, header = KERNELS.with_name("cuda_warp_model.cpp"), ROOT / "codegen/user_kernels/loaders/cuda_on_hip"
+    model, header = KERNELS.with_name("cuda_warp_model.cpp"), ROOT / "device_overrides/hip/cuda_on_hip"
     subprocess.run([TOOLCHAIN / "g++", *flags, "-I", header, model, "-o", tmp_path / "model"], check=True)
     rows = [line.split() for line in subprocess.check_output([tmp_path / "model"], text=True).splitlines()]
     assert len(rows) == 87

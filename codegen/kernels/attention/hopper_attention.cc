@@ -43,10 +43,9 @@ constexpr int64_t kMostSplitQueries = 8;
 
 std::optional<AttentionConfig> split_keys(const AttentionProblem& problem, int64_t least_keys, const Target& target) {
   constexpr int kKeys = 64;
-  constexpr int64_t kLargestCluster = 8;
   const int64_t steps = (least_keys + kKeys - 1) / kKeys;
   const int64_t most =
-      std::min({steps, kLargestCluster, 3 * target.multiprocessors / (2 * std::max<int64_t>(problem.all_heads, 1))});
+      std::min({steps, int64_t{target.portable_cluster}, 3 * target.multiprocessors / (2 * std::max<int64_t>(problem.all_heads, 1))});
   if (problem.causal || problem.head > 128 || steps < 4 || most < 2) return std::nullopt;
   const int64_t steps_each = (steps + most - 1) / most;
   return AttentionConfig{1, kKeys, 2, static_cast<int>((steps + steps_each - 1) / steps_each)};
@@ -93,7 +92,7 @@ class AttentionKernel {
     const int part_bytes = config.split > 1 ? config.split * (head / 16 + 1) * 512 : 0;
     const int fixed_bytes = 64 * config.groups * head * 2 + part_bytes + 1024 + 256;
     const int stage_bytes = 2 * config.keys * head * 2;
-    const int64_t budget = (target.shared_bytes + 1024) / config.blocks_per_multiprocessor - 1024;
+    const int64_t budget = target.shared_bytes_each(config.blocks_per_multiprocessor);
     const int stages =
         static_cast<int>(std::min<int64_t>((budget - fixed_bytes) / stage_bytes, problem_.keys <= config.keys ? 2 : 3));
     const int shared_bytes = fixed_bytes + stages * stage_bytes;

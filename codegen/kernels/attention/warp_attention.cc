@@ -32,7 +32,7 @@ std::vector<WarpAttentionConfig> candidates(const AttentionProblem& problem, con
       const int registers = slabs * (keys * (problem.masked ? 2 : 1) + problem.head) * 16 / target.warp_size;
       const int most_registers = problem.head > 128 ? 160 : 128;
       const bool fits =
-          registers <= most_registers && config.shared_bytes(problem.head) <= portable_shared_bytes(target);
+          registers <= most_registers && config.shared_bytes(problem.head) <= target.portable_shared_bytes;
       const bool useful = keys == 64 || (keys == 32 ? problem.head > 64 : problem.keys > 64);
       if (fits && useful) configs.push_back(config);
     }

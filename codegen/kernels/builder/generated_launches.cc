@@ -4,6 +4,7 @@
 
 #include "codegen/support/hash.h"
 #include "codegen/support/text.h"
+#include "device_overrides/overrides.h"
 
 namespace ingot {
 namespace {

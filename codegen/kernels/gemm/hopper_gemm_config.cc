@@ -25,7 +25,7 @@ bool fit_stages(GemmConfig& config, const GemmProblem& problem, const Target& ta
   const int staging = 4 * config.groups * 1024 *
                       (config.split_k > 1 ? static_cast<int>(ceil_div(units, config.split_k)) * config.split_k : 2);
   const int stage_bytes = (config.rows_a + config.tile_n) * 128;
-  const int64_t budget = config.shares_multiprocessor ? (target.shared_bytes - 1024) / 2 : target.shared_bytes;
+  const int64_t budget = target.shared_bytes_each(config.shares_multiprocessor ? 2 : 1);
   const int64_t fitting = (budget - staging - kAlignmentAndBarriers) / stage_bytes;
   const bool one_tile_each = tile_count(problem, config) <= target.multiprocessors || config.split_k > 1;
   const int64_t useful = one_tile_each ? std::max<int64_t>(ceil_div(problem.steps, config.split_k), 2) : kMostStages;
@@ -34,16 +34,11 @@ bool fit_stages(GemmConfig& config, const GemmProblem& problem, const Target& ta
   return fitting >= 3;
 }
 
-// In cycles. The constants are fitted to `ingot tune`'s timings of transformer layers on an H200.
+// In cycles. The kernel's own costs are fitted to the same timings as the target's rates.
 double estimate(const GemmProblem& problem, const GemmConfig& config, const Target& target) {
-  constexpr double kBytesPerCycleOfOne = 63;
-  constexpr double kBytesPerCycleOfL2 = 4800;
-  constexpr double kBytesPerCycleOfMemory = 2000;
-  constexpr double kCopyLatency = 1300;
-  constexpr double kShortestStep = 260;
+  const WgmmaRates& rates = target.wgmma_rates;
   const auto blocks = static_cast<double>(tile_count(problem, config) * config.split_k);
-  // Clusters cannot span groups of multiprocessors, so large ones leave some idle.
-  const double usable = config.cluster() > 2 ? target.multiprocessors * 10.0 / 11 : target.multiprocessors;
+  const double usable = target.multiprocessors_for(config.cluster());
   const double waves = std::ceil(blocks / usable);
   const auto steps = static_cast<double>(ceil_div(problem.steps, config.split_k));
 
@@ -51,17 +46,17 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, const Targ
   const double multiply = 4.8 * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
   const double rows_copied = std::min<double>(config.rows_a, static_cast<double>(problem.rows));
   const double bytes = (rows_copied + static_cast<double>(config.tile_n) / config.multicast) * 128;
-  const double copy = bytes * std::max(1 / kBytesPerCycleOfOne, std::min(blocks, usable) / kBytesPerCycleOfL2);
+  const double copy = bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks, usable) / rates.bytes_per_cycle_of_l2);
   const bool paired = config.shares_multiprocessor && waves > 1;
   const double step =
-      std::max({multiply, copy, std::max(kShortestStep, kCopyLatency / config.stages) / (paired ? 2 : 1)});
+      std::max({multiply, copy, std::max(rates.shortest_step, rates.copy_latency / config.stages) / (paired ? 2 : 1)});
 
   const double exchange = config.split_k > 1 ? 18 * slabs * config.tile_n + 200 * config.split_k : 0;
   const double epilogue = 10.5 * slabs * config.tile_n / config.split_k + exchange;
   const double tile =
       config.ping_pong || paired ? std::max(steps * step, (steps * step + epilogue) / 2) : steps * step + epilogue;
   const double products = (waves - 1) * tile + steps * step;
-  const double streaming = static_cast<double>(problem.columns * problem.steps) * 128 / kBytesPerCycleOfMemory;
+  const double streaming = static_cast<double>(problem.columns * problem.steps) * 128 / rates.bytes_per_cycle_of_memory;
   // A kernel that fills its multiprocessors keeps the next from starting early, and a cluster starts more slowly.
   const double start = (config.shares_multiprocessor ? 0 : 600) + (config.multicast > 1 ? 1500 : 0);
   return start + std::max(products, streaming) + std::min(products, streaming) / 4 + epilogue;

@@ -32,13 +32,9 @@ constexpr WarpGemmConfig kConfigs[] = {
 
 double rounded_up(int64_t a, int64_t b) { return std::ceil(static_cast<double>(a) / static_cast<double>(b)); }
 
-// In cycles, from an A100's published rates: the slowest of the tensor cores, shared memory, L2 and L2's latency.
+// In cycles: the slowest of the tensor cores, shared memory, L2 and L2's latency.
 double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_t depth_bytes, const Target& target) {
-  constexpr double kProductsPerCycle = 1024;
-  constexpr double kSharedBytesPerCycle = 128;
-  constexpr double kCopiedBytesPerCycle = 36;
-  constexpr double kCopyLatency = 700;
-  constexpr double kBarrier = 60;
+  const WarpMatrixRates& rates = target.warp_rates;
   const double tiles = static_cast<double>(problem.batches) * rounded_up(problem.rows, config.tile_m) *
                        rounded_up(problem.columns, config.tile_n);
   const double tiles_each = std::ceil(tiles / target.multiprocessors);
@@ -46,14 +42,14 @@ double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_
   const double side_by_side = std::clamp<double>(fitting, 1, std::min(tiles_each, 8.0 / config.warps()));
 
   const double area = config.tile_m * config.tile_n;
-  const double multiply = area * config.row_bytes / 2 / kProductsPerCycle;
+  const double multiply = area * config.row_bytes / 2 / rates.products_per_cycle;
   const double shared =
       config.row_bytes * (config.tile_m * (config.warps_n + 1) + config.tile_n * (config.warps_m + 1));
   const double rows_copied = std::min<double>(config.tile_m, static_cast<double>(problem.rows));
-  const double copy = (rows_copied + config.tile_n) * config.row_bytes / kCopiedBytesPerCycle;
-  const double step = std::max({std::max(multiply, shared / kSharedBytesPerCycle) + kBarrier / side_by_side, copy,
-                                kCopyLatency / (config.stages - 1) / side_by_side});
-  const double ends = (2 * kCopyLatency + area * config.warps_k / 8) / side_by_side;
+  const double copy = (rows_copied + config.tile_n) * config.row_bytes / rates.copied_bytes_per_cycle;
+  const double step = std::max({std::max(multiply, shared / rates.shared_bytes_per_cycle) + rates.barrier / side_by_side, copy,
+                                rates.copy_latency / (config.stages - 1) / side_by_side});
+  const double ends = (2 * rates.copy_latency + area * config.warps_k / 8) / side_by_side;
   return tiles_each * (rounded_up(depth_bytes, config.row_bytes) * step + ends);
 }
 
@@ -66,11 +62,11 @@ std::vector<WarpGemmConfig> candidates(const GemmProblem& problem, DType operand
   for (WarpGemmConfig config : kConfigs) {
     // Copies that pass through registers cannot run more than one step ahead.
     const int64_t wanted =
-        target.warp_matrices == WarpMatrices::mfma
+        !target.has_async_copies
             ? 2
             : std::min(std::clamp<int64_t>(kUsefulBytesInFlight / config.stage_bytes(), 4, kMostStages),
                        (depth_bytes + config.row_bytes - 1) / config.row_bytes + 1);
-    config.stages = static_cast<int>(std::min(wanted, portable_shared_bytes(target) / config.stage_bytes()));
+    config.stages = static_cast<int>(std::min(wanted, target.portable_shared_bytes / config.stage_bytes()));
     if (config.tile_m == 16 || problem.most_rows > config.tile_m / 2) configs.push_back(config);
   }
   std::ranges::stable_sort(

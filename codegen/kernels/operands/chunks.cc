@@ -69,9 +69,4 @@ std::string chunk_function(KernelBuilder& builder, NodeId operand, const std::ve
   return out.text() + "}";
 }
 
-int64_t portable_shared_bytes(const Target& target) {
-  // sm_80's code also runs on sm_86, sm_89 and sm_120.
-  return std::min<int64_t>(target.shared_bytes, (target.warp_matrices == WarpMatrices::mfma ? 64 : 99) * int64_t{1024});
-}
-
 }  // namespace ingot

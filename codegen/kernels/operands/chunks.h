@@ -15,7 +15,4 @@ NodeId chunk_holder(const Graph& graph, NodeId operand);
 // leading axis, or one for them all.
 std::string chunk_function(KernelBuilder& builder, NodeId operand, const std::vector<LambdaVariable>& outer);
 
-// The shared memory that a block may take on every GPU that runs the target's code.
-int64_t portable_shared_bytes(const Target& target);
-
 }  // namespace ingot

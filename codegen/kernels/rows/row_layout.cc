@@ -12,20 +12,10 @@
 namespace ingot {
 namespace {
 
-constexpr int kLargestBlock = 1024;
-constexpr int kLargestCluster = 16;
-// Only a cluster that fits in this many multiprocessors is sure to launch on every part. Others are left to tuning.
-constexpr int kClusterMultiprocessors = 8;
-constexpr int kMultiprocessorRegisters = 65536;
 // Up to here one block holds a row in floats, and still leaves room for others.
 constexpr int64_t kWidestPlainRow = 8192;
 // A window's ends cost every thread a second tile, which a short row does not repay.
 constexpr int64_t kWidestUnwindowedRow = 1024;
-constexpr int kCacheLineBytes = 128;
-// Rows that together are larger come from memory, not from L2.
-constexpr int64_t kCachedBytes = int64_t{48} << 20;
-// What memory delivers in a little more than its latency under load.
-constexpr int64_t kPrefetchBytes = int64_t{6} << 20;
 
 // Elements for a thread, and the most threads in a block.
 using Shapes = std::vector<std::pair<int, int>>;
@@ -35,8 +25,6 @@ int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int power_of_two_from(int64_t value) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, 1 << 20))));
 }
-
-int largest_cluster(const Target& target) { return target.has_clusters ? kLargestCluster : 1; }
 
 // Lists the layouts for rows up to some width, the most promising first.
 class Candidates {
@@ -75,8 +63,9 @@ class Candidates {
       const bool is_one_pass = rounds == 1 && stored == 0;
       width <= kWidestPlainRow ? add_plain(is_one_pass) : add_wide(is_one_pass);
     }
-    std::ranges::stable_partition(layouts, [](const RowLayout& layout) {
-      return layout.cluster <= kClusterMultiprocessors * std::max(layout.blocks_per_multiprocessor, 1);
+    // Only a cluster that fits in this many multiprocessors is sure to launch on every part. Others are left to tuning.
+    std::ranges::stable_partition(layouts, [&](const RowLayout& layout) {
+      return layout.cluster <= target_.portable_cluster * std::max(layout.blocks_per_multiprocessor, 1);
     });
   }
 
@@ -86,8 +75,8 @@ class Candidates {
   void add(RowLayout layout) {
     layout.windowed = windowed_;
     // Whole cache lines for a warp save partial writes, but the rows of a slot must all have the same window.
-    const bool aligns_to_lines = layout.slots == 0 && layout.row_threads >= kCacheLineBytes;
-    layout.window_alignment = aligns_to_lines ? kCacheLineBytes / byte_size(type_) : lanes_;
+    const bool aligns_to_lines = layout.slots == 0 && layout.row_threads >= target_.memory.cache_line_bytes;
+    layout.window_alignment = aligns_to_lines ? target_.memory.cache_line_bytes / byte_size(type_) : lanes_;
     if (std::ranges::count(layouts, layout.name(), &RowLayout::name) == 0) layouts.push_back(layout);
   }
 
@@ -97,12 +86,12 @@ class Candidates {
                         : row_count_.range().high < target_.multiprocessors / 4;
   }
 
-  bool comes_from_memory() const { return rows_ > kCachedBytes / row_bytes_; }
+  bool comes_from_memory() const { return rows_ > target_.memory.cached_bytes / row_bytes_; }
 
   RowLayout prefetching(RowLayout layout) const {
     // Weights too large for L1 compete with the rows for L2.
     const bool shares_cache = loads_columns_ && layout.cluster > 1 && !windowed_;
-    const int64_t rows = divide_up(kPrefetchBytes / (shares_cache ? 2 : 1), row_bytes_);
+    const int64_t rows = divide_up(target_.memory.bytes_in_flight / (shares_cache ? 2 : 1), row_bytes_);
     layout.rows_ahead = static_cast<int>(std::min<int64_t>(rows, 2 * int64_t{target_.multiprocessors}));
     return layout;
   }
@@ -122,13 +111,13 @@ class Candidates {
   std::optional<RowLayout> resident(int elements, int block) const {
     const int threads = threads_for(elements);
     const int cluster = std::max(threads / block, 1);
-    if (cluster > largest_cluster(target_)) return std::nullopt;
+    if (cluster > target_.largest_cluster) return std::nullopt;
     const auto chunks = static_cast<int>(divide_up(packs_, threads));
     return RowLayout{threads, std::clamp(threads, 128, block), chunks, lanes_, true, false, cluster};
   }
 
   void add_passes(int threads, int block) {
-    if (threads > block * largest_cluster(target_)) return;
+    if (threads > block * target_.largest_cluster) return;
     add({.row_threads = threads,
          .block_threads = block,
          .chunks = 4,
@@ -154,7 +143,7 @@ class Candidates {
     for (const auto& [elements, block] : shapes) {
       if (const std::optional<RowLayout> layout = resident(elements, block)) add(*layout);
     }
-    if (packs_ > kLargestBlock) add_passes(kLargestBlock, kLargestBlock);
+    if (packs_ > target_.largest_block) add_passes(target_.largest_block, target_.largest_block);
   }
 
   void add_lean(const Shapes& shapes) {
@@ -163,7 +152,7 @@ class Candidates {
       if (!layout) continue;
       layout->lean = true;
       const int registers = layout->chunks * lanes_ * element_bytes_ / 4 + working_registers_;
-      layout->blocks_per_multiprocessor = kMultiprocessorRegisters / (layout->block_threads * std::max(registers, 64));
+      layout->blocks_per_multiprocessor = target_.registers / (layout->block_threads * std::max(registers, 64));
       if (layout->blocks_per_multiprocessor == 0) continue;
       layout->stores_last = may_store_last_;
       // Two tensors keep enough loads in flight by themselves.
@@ -175,9 +164,9 @@ class Candidates {
   // Enough threads for several waves, so that the last wave matters little.
   void add_streaming(int fewest_threads) {
     const int64_t to_fill = int64_t{target_.multiprocessors} * 4096 / rows_;
-    const int most = target_.has_clusters ? 512 * kClusterMultiprocessors : kLargestBlock;
+    const int most = target_.has_clusters ? 512 * target_.portable_cluster : target_.largest_block;
     const int threads = std::clamp(power_of_two_from(std::min(to_fill, usual_packs_ / 4)), fewest_threads, most);
-    add_passes(threads, threads <= kLargestBlock ? threads : 512);
+    add_passes(threads, threads <= target_.largest_block ? threads : 512);
   }
 
   void add_wide(bool is_one_pass) {
@@ -189,7 +178,7 @@ class Candidates {
         add_passes(threads, block);
     }
     const int threads = threads_for(held);
-    if (threads == 512 || threads > 256 * kClusterMultiprocessors) add_lean({{held, 512}});
+    if (threads == 512 || (target_.has_clusters && threads > 256 * target_.portable_cluster)) add_lean({{held, 512}});
     add_lean({{held, 256},
               {held, 512},
               {2 * held, 256},
@@ -199,10 +188,10 @@ class Candidates {
               {held, 128},
               {2 * held, 512}});
     // The fewer rows are under way, the more of each is still in L2 for the next pass.
-    constexpr int kMostThreads = kLargestBlock * kClusterMultiprocessors;
-    if (usual_packs_ >= 4 * kMostThreads) add_passes(kMostThreads, kLargestBlock);
-    add_streaming(kLargestBlock);
-    add_passes(kLargestBlock, kLargestBlock);
+    const int most_threads = target_.largest_block * target_.portable_cluster;
+    if (target_.has_clusters && usual_packs_ >= int64_t{4} * most_threads) add_passes(most_threads, target_.largest_block);
+    add_streaming(target_.largest_block);
+    add_passes(target_.largest_block, target_.largest_block);
     add_passes(4096, 512);
   }
 
@@ -210,7 +199,7 @@ class Candidates {
   // clusters fit differs between parts, so those come in several waves, which a wrong guess lengthens only a little.
   int64_t most_slots(const RowLayout& layout) const {
     const bool has_large_clusters = layout.cluster > 2;
-    const int64_t usable = has_large_clusters ? target_.multiprocessors * 10 / 11 : target_.multiprocessors;
+    const auto usable = static_cast<int64_t>(target_.multiprocessors_for(layout.cluster));
     const int64_t at_once = std::max<int64_t>(usable * layout.blocks_per_multiprocessor / layout.blocks_per_row(), 1);
     int64_t slots = at_once * (has_large_clusters ? 4 : 1);
     while (windowed_ && slots % lanes_ * 12 > slots) slots += at_once;
@@ -219,8 +208,8 @@ class Candidates {
 
   void add_with_slots(RowLayout layout, int fewest_turns, int most_turns) {
     const int registers = layout.chunks * lanes_ * (4 * column_sums_ + element_bytes_ + 2) / 4 + 56;
-    const int fewest = layout.cluster > kClusterMultiprocessors && layout.block_threads <= 256 ? 2 : 1;
-    layout.blocks_per_multiprocessor = std::max(kMultiprocessorRegisters / (layout.block_threads * registers), fewest);
+    const int fewest = layout.cluster > target_.portable_cluster && layout.block_threads <= 256 ? 2 : 1;
+    layout.blocks_per_multiprocessor = std::max(target_.registers / (layout.block_threads * registers), fewest);
     layout.lean = true;
     const Expr wanted = ceil_div(row_count_, layout.rows_per_block() * fewest_turns);
     // Rounding errors grow with the length of a running sum, which 16-bit results do not show.
@@ -230,7 +219,7 @@ class Candidates {
     // 16-bit rows have the least time to wait for a load, and may leave the registers for a second row.
     const int second_row = layout.chunks * lanes_ * element_bytes_ / 4 + (packs_ % layout.row_threads != 0 ? 8 : 0);
     const bool has_room =
-        (registers + second_row) * layout.block_threads * layout.blocks_per_multiprocessor <= kMultiprocessorRegisters;
+        (registers + second_row) * layout.block_threads * layout.blocks_per_multiprocessor <= target_.registers;
     if (is_half(type_) && comes_from_memory() && !windowed_ && has_room) {
       RowLayout early = layout;
       early.loads_early = true;
@@ -292,7 +281,7 @@ RowLayout interleaved_layout(int64_t rows, int64_t width, const Target& target) 
   constexpr int kRowsPerBlock = 32;
   const int64_t to_fill = int64_t{target.multiprocessors} * 1024 / std::max<int64_t>(rows, 1);
   const int threads =
-      std::min({power_of_two_from(to_fill), power_of_two_from(width / 8), kLargestBlock / kRowsPerBlock});
+      std::min({power_of_two_from(to_fill), power_of_two_from(width / 8), target.largest_block / kRowsPerBlock});
   const int64_t chunks = std::max<int64_t>(divide_up(width, threads), 1);
   return {threads, std::max(threads * kRowsPerBlock, 128), chunks <= 32 ? static_cast<int>(chunks) : 8, 1, chunks <= 32,
           true};
@@ -323,7 +312,7 @@ std::string RowLayout::name() const {
 
 bool can_also_sum_columns(int64_t rows, int64_t width, const Target& target) {
   constexpr int64_t kFewRows = 32;
-  return width <= kWidestPlainRow * (rows >= kFewRows && target.has_clusters ? kClusterMultiprocessors : 1);
+  return width <= kWidestPlainRow * (rows >= kFewRows ? target.portable_cluster : 1);
 }
 
 std::vector<RowLayout> choose_row_layouts(const Lowering& lowering, const Group& group) {

@@ -5,6 +5,7 @@ cc_library(
     visibility = [
         "//codegen/driver:__pkg__",
         "//codegen/user_kernels/loaders:__pkg__",
+        "//device_overrides:__subpackages__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -172,6 +172,10 @@ bool CudaArchitecture::runs_on(CudaArchitecture target) const {
 
 bool is_elf(std::string_view bytes) { return bytes.starts_with(ELFMAG); }
 
+bool is_cubin(std::string_view bytes) {
+  return is_elf(bytes) && bytes.size() >= sizeof(Elf64_Ehdr) && read_at<Elf64_Ehdr>(bytes, 0).e_machine == EM_CUDA;
+}
+
 Cubin parse_cubin(std::string_view bytes) {
   require(is_elf(bytes), "it is not a cubin");
   return CubinReader(bytes).read();

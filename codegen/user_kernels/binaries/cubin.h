@@ -27,6 +27,8 @@ struct Cubin {
 };
 
 bool is_elf(std::string_view bytes);
+// Whether the bytes begin as a cubin does.
+bool is_cubin(std::string_view bytes);
 // Throws UserError for anything but a whole cubin.
 Cubin parse_cubin(std::string_view bytes);
 

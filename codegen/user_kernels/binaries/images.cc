@@ -69,9 +69,11 @@ std::vector<Image> fatbin_images(std::string_view bytes) {
 
 }  // namespace
 
+bool is_fatbin(std::string_view bytes) { return bytes.starts_with("\x50\xed\x55\xba"); }
+
 std::vector<Image> parse_images(std::string_view bytes) {
   if (is_elf(bytes)) return {cubin_image(bytes)};
-  if (bytes.starts_with("\x50\xed\x55\xba")) return fatbin_images(bytes);
+  if (is_fatbin(bytes)) return fatbin_images(bytes);
   require(!bytes.starts_with("version https://git-lfs"), "it is a Git LFS pointer; run git lfs pull");
   return {ptx_image(bytes)};
 }

@@ -17,6 +17,8 @@ struct Image {
   std::string name() const { return architecture.name() + (is_ptx ? " PTX" : ""); }
 };
 
+bool is_fatbin(std::string_view bytes);
+
 // Tells the three apart by content, and throws UserError for anything else.
 std::vector<Image> parse_images(std::string_view bytes);
 

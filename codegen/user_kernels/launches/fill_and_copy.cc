@@ -1,6 +1,7 @@
 // A plan's memset and copy are kernels, so that they are recorded, patched and timed like any other launch.
 #include "codegen/support/text.h"
 #include "codegen/user_kernels/launches/steps.h"
+#include "device_overrides/overrides.h"
 
 namespace ingot {
 namespace {

@@ -26,20 +26,18 @@ Extent read_extent(const Setting& launch, const char* key, const std::optional<E
   return extent;
 }
 
-Extent read_block(const Setting& launch, const UserKernel& kernel, const Scope& scope) {
-  constexpr int kMostThreads = 1024;
-  constexpr int kRegisterFile = 65536;
+Extent read_block(const Setting& launch, const UserKernel& kernel, const Scope& scope, const Target& target) {
   const BinaryKernel& limits = kernel.limits;
   const Setting& where = limits.block && launch.find("block") == nullptr ? launch : launch.at("block");
   const Extent block = read_extent(launch, "block", limits.block, kernel, scope);
   const int64_t threads = volume(block);
   where.expect(limits.most_threads == 0 || threads <= limits.most_threads,
                "the block has {} threads, but the launch bound of {} is {}", threads, kernel.name, limits.most_threads);
-  where.expect(threads <= kMostThreads && block[2] <= 64,
-               "the block is [{}], but it may have at most {} threads, and 64 along z", join(block), kMostThreads);
-  where.expect(threads * limits.registers <= kRegisterFile,
+  where.expect(threads <= target.largest_block && block[2] <= 64,
+               "the block is [{}], but it may have at most {} threads, and 64 along z", join(block), target.largest_block);
+  where.expect(threads * limits.registers <= target.registers,
                "the block has {} threads, but {} needs {} registers for each, and a block has {}", threads, kernel.name,
-               limits.registers, kRegisterFile);
+               limits.registers, target.registers);
   return block;
 }
 
@@ -61,15 +59,14 @@ std::array<Expr, 3> read_grid(const Setting& given, Extent cluster, bool counts_
 }  // namespace
 
 Geometry read_geometry(const Setting& launch, const UserKernel& kernel, const Scope& scope, const Target& target) {
-  constexpr int kLargestCluster = 16;
-  Geometry geometry{.block = read_block(launch, kernel, scope),
+  Geometry geometry{.block = read_block(launch, kernel, scope, target),
                     .cluster = read_extent(launch, "cluster", kernel.limits.cluster, kernel, scope),
                     .shared_bytes = kernel.program ? kernel.program->shared_bytes : 0,
                     .cooperative = launch.flag("cooperative") || (kernel.program && kernel.program->cooperative)};
   const Setting& cluster = launch.find("cluster") != nullptr ? launch.at("cluster") : launch;
   cluster.expect(volume(geometry.cluster) == 1 || target.has_clusters, "{} has no clusters; cuda:sm_90a and later have",
                  target.name);
-  cluster.expect(volume(geometry.cluster) <= kLargestCluster, "a cluster may have at most {} blocks", kLargestCluster);
+  cluster.expect(volume(geometry.cluster) <= target.largest_cluster, "a cluster may have at most {} blocks", target.largest_cluster);
   launch.expect(!geometry.cooperative || !kernel.source, "{} runs one block at a time, so it has no cooperative launch",
                 target.name);
   geometry.grid = read_grid(launch.at("grid"), geometry.cluster, kernel.program.has_value(), scope, target);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/support/tensor.h"
-#include "codegen/user_kernels/loaders/toolbox.h"
+#include "codegen/user_kernels/toolbox/toolbox.h"
 #include "codegen/user_kernels/plan_file/scope.h"
 
 namespace ingot {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/user_kernels/loaders/toolbox.h"
+#include "codegen/user_kernels/toolbox/toolbox.h"
 #include "codegen/user_kernels/plan_file/scope.h"
 
 namespace ingot {

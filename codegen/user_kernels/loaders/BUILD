@@ -1,5 +1,3 @@
-load("//tools:embed.bzl", "embedded_files")
-
 cc_library(
     name = "loaders",
     srcs = glob(["*.cc"]),
@@ -11,27 +9,9 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
-        ":cuda_on_hip_files",
-        ":hip_header_files",
-        ":script_files",
-        "//codegen/toolchain",
         "//codegen/user_kernels/binaries",
         "//codegen/user_kernels/plan_file",
-        "//device_overrides/hip:overrides",
+        "//device_overrides:registry",
+        "//device_overrides:user_kernels",
     ],
-)
-
-embedded_files(
-    name = "cuda_on_hip_files",
-    srcs = glob(["cuda_on_hip/*"]),
-)
-
-embedded_files(
-    name = "hip_header_files",
-    srcs = glob(["hip_headers/*"]),
-)
-
-embedded_files(
-    name = "script_files",
-    srcs = ["compile_triton.py"],
 )

@@ -2,8 +2,6 @@
 #include <algorithm>
 
 #include "codegen/support/text.h"
-#include "codegen/user_kernels/binaries/code_object.h"
-#include "codegen/user_kernels/binaries/images.h"
 #include "codegen/user_kernels/loaders/user_kernel.h"
 
 namespace ingot {
@@ -28,44 +26,6 @@ void apply_written_signature(UserKernel& kernel, const Setting& written) {
   }
 }
 
-// Nothing where the file is missing or is neither; loading it then says what is wrong.
-std::optional<bool> is_for_amd(const Path& path) {
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(path, ignored)) {
-    if (is_amd_binary(Bytes::map(path).view())) return true;
-    const Path extension = path.extension();
-    return extension == ".cubin" || extension == ".fatbin" || extension == ".ptx" ? std::optional(false) : std::nullopt;
-  }
-  for (const auto& file : std::filesystem::directory_iterator(path, ignored)) {
-    if (file.path().extension() == ".hsaco" || file.path().extension() == ".cubin")
-      return file.path().extension() == ".hsaco";
-  }
-  return std::nullopt;
-}
-
-std::string cubin_for(std::string_view bytes, const Target& target, Toolbox& toolbox) {
-  require(!is_amd_binary(bytes), "it is code for an AMD GPU, which {} cannot run", target.name);
-  const std::vector<Image> images = parse_images(bytes);
-  const Image* best = best_image(images, CudaArchitecture::named(target.architecture));
-  if (best == nullptr) {
-    fail("it has code for {}, which does not run on {}",
-         join(images, ", ", [](const Image& image) { return image.name(); }), target.name);
-  }
-  return best->is_ptx ? toolbox.assemble_ptx(best->bytes, target) : best->bytes;
-}
-
-std::string code_object_for(std::string_view bytes, const Target& target) {
-  const std::vector<std::string> images = code_objects_in(bytes);
-  std::vector<CodeObject> objects;
-  std::ranges::transform(images, std::back_inserter(objects), parse_code_object);
-  const std::optional<size_t> best = best_code_object(objects, target.architecture);
-  if (!best) {
-    fail("it has code for {}, which does not run on {}",
-         join(objects, ", ", [](const CodeObject& object) { return object.target; }), target.name);
-  }
-  return images[*best];
-}
-
 }  // namespace
 
 const Setting* for_target(const Setting& paths, const Target& target) {
@@ -77,34 +37,18 @@ const Setting* for_target(const Setting& paths, const Target& target) {
 }
 
 std::optional<std::string> why_unavailable(const PlanFile& file, const Setting& kernel, const Target& target) {
-  const bool is_host = target.device->binary_extension().empty();
-  const auto cannot_run = [&](const char* what) {
-    return fmt::format("the kernel '{}' is {}, which {} cannot run", kernel.key, what, target.name);
+  const auto cannot_run = [&](const std::optional<std::string>& what) -> std::optional<std::string> {
+    if (!what) return std::nullopt;
+    return fmt::format("the kernel '{}' is {}, which {} cannot run", kernel.key, *what, target.name);
   };
   for (const std::string_view key : {"source", "binary", "triton_cache"}) {
     if (kernel.find(key) == nullptr) continue;
     const Setting* path = for_target(kernel.at(key), target);
     if (path == nullptr) return fmt::format("the kernel '{}' has no {} for {}", kernel.key, key, target.name);
-    if (key == "source")
-      return path->text().ends_with(".hip") && !is_amd(target) ? std::optional(cannot_run("HIP")) : std::nullopt;
-    const std::optional<bool> for_amd = is_for_amd(file.folder / path->text());
-    if (!is_host && for_amd.value_or(is_amd(target)) == is_amd(target)) return std::nullopt;
-    return cannot_run(for_amd.value_or(false) ? "code for an AMD GPU" : "code for an NVIDIA GPU");
+    const Path place = file.folder / path->text();
+    return cannot_run(key == "source" ? foreign_source(place, target) : foreign_binary(place, target));
   }
-  return is_host ? std::optional(cannot_run("Triton")) : std::nullopt;
-}
-
-std::string binary_for(const Path& file, const Target& target, Toolbox& toolbox) {
-  try {
-    const Bytes bytes = Bytes::map(file);
-    return is_amd(target) ? code_object_for(bytes.view(), target) : cubin_for(bytes.view(), target, toolbox);
-  } catch (const UserError& error) {
-    fail("{}: {}", file.string(), error.what());
-  }
-}
-
-std::vector<BinaryKernel> kernels_in(std::string_view binary) {
-  return is_amd_binary(binary) ? parse_code_object(binary).kernels : parse_cubin(binary).kernels;
+  return target.device->user_kernels().binaries() == nullptr ? cannot_run("Triton") : std::nullopt;
 }
 
 UserKernel kernel_in_binary(const BinaryKernel& found, const std::string& binary) {
@@ -146,7 +90,7 @@ std::vector<UserKernel> load_binary_kernels(const KernelRequest& request) {
   const Setting& path = *for_target(request.kernel.at("binary"), request.target);
   const std::string binary =
       path.blame([&] { return binary_for(request.scope.file().existing_path(path), request.target, request.toolbox); });
-  const std::vector<BinaryKernel> all = kernels_in(binary);
+  const std::vector<BinaryKernel> all = binaries_of(request.target).kernels_in(binary);
   const Setting* entry = request.kernel.find("entry");
   const std::string wanted = request.entry();
   std::vector<UserKernel> kernels;

@@ -3,7 +3,6 @@
 
 #include "codegen/support/json.h"
 #include "codegen/support/text.h"
-#include "codegen/user_kernels/loaders/retarget.h"
 #include "codegen/user_kernels/loaders/user_kernel.h"
 
 namespace ingot {
@@ -11,17 +10,10 @@ namespace {
 
 using Kind = Parameter::Kind;
 
-// The namespace that a source is in while Clang reads it for the host target.
-constexpr const char* kProbe = "probe";
-
-std::string unqualified(const std::string& text) {
-  return replace_all(replace_all(text, "ingot_cuda::probe::", ""), "ingot_cuda::", "");
-}
-
 std::optional<Parameter> read_number(const Json& type) {
   const std::string kind = type.at("kind");
   const int bits = 8 * type.at("bytes").get<int>();
-  if (const std::optional<Parameter> known = number_named(unqualified(type.at("spelling")))) return known;
+  if (const std::optional<Parameter> known = number_named(type.at("spelling").get<std::string>())) return known;
   return kind == "signed" || kind == "unsigned" ? number_named(fmt::format("{}{}", kind == "signed" ? 'i' : 'u', bits))
                                                 : std::nullopt;
 }
@@ -43,7 +35,7 @@ std::optional<Parameter> read_element(const Json& type, bool is_field = false) {
 bool holds_nothing(const Parameter& type) { return type.kind == Kind::kStruct && type.fields.empty(); }
 
 Parameter read_parameter(const Json& type) {
-  const std::string spelling = unqualified(type.at("spelling"));
+  const std::string spelling = type.at("spelling");
   Parameter parameter = read_number(type).value_or(Parameter{});
   if (type.contains("target")) {
     const Json& target = type.at("target");
@@ -105,9 +97,9 @@ std::vector<UserKernel> choose(SourceListing listing, const KernelRequest& reque
 }
 
 // The two compilers give a kernel with internal linkage different symbols, which demangle alike.
-void take_from_binary(UserKernel& kernel, const std::string& binary, const Setting& where) {
+void take_from_binary(UserKernel& kernel, const std::string& binary, const Target& target, const Setting& where) {
   const std::string symbol = kernel.limits.symbol;
-  for (const BinaryKernel& found : kernels_in(binary)) {
+  for (const BinaryKernel& found : binaries_of(target).kernels_in(binary)) {
     if (found.symbol != symbol && demangle(found.symbol).value_or(found.symbol) != demangle(symbol)) continue;
     kernel.limits = found;
     kernel.binary = binary;
@@ -119,15 +111,6 @@ void take_from_binary(UserKernel& kernel, const std::string& binary, const Setti
       symbol);
 }
 
-void take_for_host(UserKernel& kernel, const HostSource& source) {
-  const std::string types = join(kernel.signature, ", ", [](const Parameter& parameter) { return parameter.spelling; });
-  const std::string pointer = fmt::format("constexpr void (*ingot_entry)({}) = {};", types, kernel.name);
-  kernel.source = [source, pointer](const std::string& entry) {
-    return source.text(entry, pointer) +
-           fmt::format("namespace ingot_device {{\nconstexpr auto {0} = ingot_cuda::{0}::ingot_entry;\n}}\n", entry);
-  };
-}
-
 }  // namespace
 
 std::string include_line(const Path& file) {
@@ -137,17 +120,12 @@ std::string include_line(const Path& file) {
   return fmt::format("#include \"{}\"\n", path);
 }
 
-Unit in_targets_language(Unit unit, const Path& source, const Target& target, Toolbox& toolbox) {
-  if (!is_amd(target) || source.extension() == ".hip") return unit;
-  return retarget_to_hip(std::move(unit), target, toolbox);
-}
-
-SourceListing list_source_kernels(const Unit& unit, const Target& target, Toolbox& toolbox) {
-  const Json found = parse_json(toolbox.list_kernels(unit, target), "the output of ingot-clang");
+SourceListing list_source_kernels(const UserSource& source) {
+  const Json found = parse_json(source.listing, "the output of ingot-clang");
   SourceListing listing;
-  for (const Json& pattern : found.at("templates")) listing.templates.push_back(unqualified(pattern));
+  for (const Json& pattern : found.at("templates")) listing.templates.push_back(pattern);
   for (const Json& each : found.at("kernels")) {
-    UserKernel kernel{.name = unqualified(each.at("name")),
+    UserKernel kernel{.name = each.at("name"),
                       .limits = {.symbol = each.at("symbol"), .most_threads = each.at("most_threads")}};
     for (const Json& parameter : each.at("parameters")) kernel.signature.push_back(read_parameter(parameter));
     if (each.at("requested")) listing.requested = kernel;
@@ -163,20 +141,15 @@ std::vector<UserKernel> load_source_kernels(const KernelRequest& request) {
   const std::string instance =
       wanted.find('<') == std::string::npos ? "" : fmt::format("auto* ingot_instance = &{};\n", wanted);
   return path.blame([&] {
-    Unit unit = unit_of(request);
-    if (request.target.device->binary_extension().empty()) {
-      const HostSource source(unit, request.target);
-      std::vector<UserKernel> kernels = choose(
-          list_source_kernels({source.text(kProbe, instance)}, request.target, request.toolbox), request, wanted);
-      for (UserKernel& kernel : kernels) take_for_host(kernel, source);
-      return kernels;
+    const UserSource source = request.target.device->user_kernels().read_source(unit_of(request), path.text(), instance,
+                                                                                request.target, request.toolbox);
+    std::vector<UserKernel> kernels = choose(list_source_kernels(source), request, wanted);
+    for (UserKernel& kernel : kernels) {
+      const KernelCode code = source.build(
+          kernel.name, join(kernel.signature, ", ", [](const Parameter& parameter) { return parameter.spelling; }));
+      kernel.source = code.source;
+      if (!code.source) take_from_binary(kernel, code.binary, request.target, path);
     }
-    unit.text += instance;
-    unit = in_targets_language(std::move(unit), path.text(), request.target, request.toolbox);
-    std::vector<UserKernel> kernels =
-        choose(list_source_kernels(unit, request.target, request.toolbox), request, wanted);
-    const std::string binary = request.toolbox.compile_source(unit, request.target);
-    for (UserKernel& kernel : kernels) take_from_binary(kernel, binary, path);
     return kernels;
   });
 }

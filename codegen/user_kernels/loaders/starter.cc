@@ -3,29 +3,24 @@
 #include <algorithm>
 
 #include "codegen/support/text.h"
-#include "codegen/user_kernels/binaries/code_object.h"
-#include "codegen/user_kernels/binaries/images.h"
 #include "codegen/user_kernels/loaders/user_kernel.h"
+#include "device_overrides/registry.h"
 
 namespace ingot {
 namespace {
 
-bool is_source(const Path& file) {
-  return file.extension() == ".cu" || file.extension() == ".cuh" || file.extension() == ".hip";
-}
-
-Unit unit_of(const Path& file, const Target& target, Toolbox& toolbox) {
+Unit unit_of(const Path& file, const Target& target) {
   require(std::filesystem::exists(file), "{} does not exist", file.string());
-  require(file.extension() != ".hip" || is_amd(target), "{} is HIP, which {} cannot run", file.string(), target.name);
-  const Unit unit{include_line(file)};
-  if (target.device->binary_extension().empty()) return {HostSource(unit, target).text("probe", "")};
-  return in_targets_language(unit, file, target, toolbox);
+  if (const auto what = foreign_source(file, target)) fail("{} is {}, which {} cannot run", file.string(), *what, target.name);
+  return {include_line(file)};
 }
 
 SourceListing list_kernels(const Path& file, const Target& target, Toolbox& toolbox) {
-  if (is_source(file)) return list_source_kernels(unit_of(file, target, toolbox), target, toolbox);
+  if (is_source_file(file))
+    return list_source_kernels(target.device->user_kernels().read_source(unit_of(file, target), file, "", target, toolbox));
+  const std::string binary = binary_for(file, target, toolbox);
   SourceListing listing;
-  for (const BinaryKernel& kernel : kernels_in(binary_for(file, target, toolbox)))
+  for (const BinaryKernel& kernel : binaries_of(target).kernels_in(binary))
     listing.kernels.push_back(kernel_in_binary(kernel, ""));
   return listing;
 }
@@ -95,7 +90,7 @@ class Declarations {
 };
 
 std::string plan_for(UserKernel kernel, const Path& file, bool is_overloaded) {
-  const bool is_untyped = !is_source(file) && !demangle(kernel.limits.symbol);
+  const bool is_untyped = !is_source_file(file) && !demangle(kernel.limits.symbol);
   const std::string guess = is_untyped ? guess_signature(kernel.limits) : "";
   if (is_untyped) kernel.signature = parse_signature(guess, true);
   Declarations declared;
@@ -110,7 +105,7 @@ std::string plan_for(UserKernel kernel, const Path& file, bool is_overloaded) {
     if (!entries.empty()) out.line("[{}]\n{}", title, entries);
   }
   const std::string key = to_identifier(kernel.name.substr(0, std::min<size_t>(kernel.name.find('<'), 32)));
-  out.line("[kernels.{}]\n{} = {}", key, is_source(file) ? "source" : "binary", "'" + file.filename().string() + "'");
+  out.line("[kernels.{}]\n{} = {}", key, is_source_file(file) ? "source" : "binary", "'" + file.filename().string() + "'");
   if (key != kernel.name || is_overloaded)
     out.line("entry = {}", to_string_literal(is_overloaded ? kernel.limits.symbol : kernel.name));
   if (is_untyped) out.line("signature = \"{}\"  # A guess: the binary gives only the sizes.", guess);
@@ -124,24 +119,11 @@ std::string plan_for(UserKernel kernel, const Path& file, bool is_overloaded) {
 
 }  // namespace
 
-bool is_kernel_file(const Path& file) {
-  constexpr std::string_view kBinaries[] = {".cubin", ".fatbin", ".ptx", ".hsaco", ".co", ".hipfb"};
-  return is_source(file) || std::ranges::count(kBinaries, file.extension().string()) > 0;
-}
-
-KernelFileTarget target_of(const Path& file) {
-  if (is_source(file)) return {file.extension() == ".hip" ? "hip" : "cuda", std::nullopt};
-  const Bytes bytes = Bytes::map(file);
-  try {
-    if (is_amd_binary(bytes.view()) || file.extension() == ".hsaco")
-      return {"hip", parse_code_object(code_objects_in(bytes.view())[0]).architecture()};
-    const std::vector<Image> images = parse_images(bytes.view());
-    return {"cuda", std::ranges::max(images, {}, [](const Image& image) {
-                      return std::pair(!image.is_ptx, image.architecture.capability);
-                    }).architecture.name()};
-  } catch (const UserError& error) {
-    fail("{}: {}", file.string(), error.what());
+const DeviceOpOverrides& retargeting_device() {
+  for (const DeviceOpOverrides* device : all_devices()) {
+    if (device->user_kernels().source_format().retargets) return *device;
   }
+  bug("no device retargets sources");
 }
 
 std::string starter_plan(const Path& file, const Target& target, Toolbox& toolbox) {
@@ -161,10 +143,12 @@ std::string starter_plan(const Path& file, const Target& target, Toolbox& toolbo
 }
 
 std::string retargeted_text(const Path& file, const Target& target, Toolbox& toolbox) {
-  const Unit unit = unit_of(file, target, toolbox);
-  if (unit.replaced.empty())
+  const UserKernelOverrides& kernels = target.device->user_kernels();
+  require(kernels.source_format().retargets, "--retargeted needs a {} target, not {}", retargeting_device().name(), target.name);
+  const std::map<Path, std::string> replaced = kernels.retargeted_files(unit_of(file, target), target, toolbox);
+  if (replaced.empty())
     return fmt::format("// Nothing in {} changes for {}.\n", to_comment(file.string()), target.name);
-  return join(unit.replaced, "\n", [](const auto& changed) {
+  return join(replaced, "\n", [](const auto& changed) {
     return fmt::format("// ---- {}\n{}", to_comment(changed.first.string()), changed.second);
   });
 }

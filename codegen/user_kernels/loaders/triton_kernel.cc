@@ -5,6 +5,7 @@
 #include "codegen/support/text.h"
 #include "codegen/user_kernels/loaders/ttir.h"
 #include "codegen/user_kernels/loaders/user_kernel.h"
+#include "device_overrides/registry.h"
 
 namespace ingot {
 namespace {
@@ -50,15 +51,25 @@ Json describe_constant(const Setting& constant, const Scope& scope) {
   return scope.fixed(constant, INT64_MIN, INT64_MAX);
 }
 
+std::vector<std::string> option_classes() {
+  std::vector<std::string> classes;
+  for (const DeviceOpOverrides* device : all_devices()) {
+    if (const UserBinaries* binaries = device->user_kernels().binaries()) classes.push_back(binaries->format().triton_options);
+  }
+  return classes;
+}
+
 Path compile_function(const KernelRequest& request, const std::vector<Operand>& operands) {
   const Setting& where = request.kernel.at("triton");
   const bool is_file = where.text().ends_with(".py");
+  const UserBinaries& binaries = binaries_of(request.target);
   Json wanted = {
       {is_file ? "file" : "module", is_file ? request.scope.file().existing_path(where).string() : where.text()},
       {"function", request.entry()},
-      {"backend", request.target.device->name()},
-      {"architecture", is_amd(request.target) ? Json(request.target.architecture)
-                                              : Json(CudaArchitecture::named(request.target.architecture).capability)},
+      {"backend", binaries.format().triton_backend},
+      {"architecture", std::visit([](const auto& name) { return Json(name); }, binaries.triton_architecture(request.target))},
+      {"extension", binaries.format().extensions.at(0)},
+      {"option_classes", option_classes()},
       {"warp_size", request.target.warp_size},
       {"arguments", Json::array()}};
   for (const Operand& operand : operands) wanted["arguments"].push_back(describe_operand(operand, request.scope));
@@ -78,11 +89,12 @@ Path compile_function(const KernelRequest& request, const std::vector<Operand>& 
 // The files of an entry share the kernel's name.
 Path stem_in(const Path& folder, const Target& target) {
   require(std::filesystem::is_directory(folder), "{} is not a folder of Triton's cache", folder.string());
+  const std::string extension = binaries_of(target).format().extensions.at(0);
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    if (file.path().extension() == target.device->binary_extension()) return file.path();
+    if (file.path().extension() == extension) return file.path();
   }
   fail("{} is not an entry of Triton's cache for {}: it has no {} file", folder.string(), target.name,
-       target.device->binary_extension());
+       extension);
 }
 
 // A descriptor's map is followed by its sizes and strides. Without TMA, the map is itself a pointer, the same numbers
@@ -179,7 +191,7 @@ UserKernel load_triton_kernel(const KernelRequest& request, std::vector<Operand>
         stem_in(cached != nullptr ? request.scope.file().existing_path(where) : compile_function(request, operands),
                 request.target);
     const std::string binary = binary_for(file, request.target, request.toolbox);
-    const std::vector<BinaryKernel> found = kernels_in(binary);
+    const std::vector<BinaryKernel> found = binaries_of(request.target).kernels_in(binary);
     require(found.size() == 1, "{} has {} kernels, expected one", file.string(), found.size());
     UserKernel kernel{found[0].symbol, parse_ttir(read_file(file.replace_extension(".ttir"))), found[0], binary};
     const Json metadata = parse_json(read_file(file.replace_extension(".json")), file.string());

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/user_kernels/binaries/cubin.h"
-#include "codegen/user_kernels/loaders/toolbox.h"
+#include "codegen/user_kernels/loaders/kernel_files.h"
 #include "codegen/user_kernels/plan_file/operand.h"
 #include "codegen/user_kernels/plan_file/signature.h"
 
@@ -11,10 +11,10 @@ namespace ingot {
 struct UserKernel {
   std::string name;  // As a person would call it.
   Signature signature;
-  // Its symbol is the entry. For the host target, it holds only what the source says.
+  // Its symbol is the entry. Without a binary, it holds only what the source says.
   BinaryKernel limits;
   std::string binary;
-  // For the host target: makes the source, given the name that the entry must have.
+  // In place of a binary: makes the source, given the name that the entry must have.
   std::function<std::string(const std::string&)> source;
 
   // What Triton decided. Each of its programs is a cluster, and has scratch memory behind the last parameters.
@@ -35,7 +35,7 @@ struct KernelRequest {
   // The `entry`, which is the kernel's key unless the plan says otherwise.
   std::string entry() const { return kernel.find("entry") != nullptr ? interpolate(kernel.at("entry")) : kernel.key; }
   // Spells {T} as the target's language does.
-  std::string interpolate(const Setting& setting) const { return scope.interpolate(setting, is_amd(target)); }
+  std::string interpolate(const Setting& setting) const { return scope.interpolate(setting, target.device->user_kernels().source_format().type_names); }
 };
 
 // These two give every overload that the entry names.
@@ -49,9 +49,6 @@ std::optional<std::string> why_unavailable(const PlanFile& file, const Setting& 
 // The `source`, `binary` or `triton_cache` for the target, or null.
 const Setting* for_target(const Setting& paths, const Target& target);
 
-// The cubin or the code object in a file that runs on the target. PTX is assembled.
-std::string binary_for(const Path& file, const Target& target, Toolbox& toolbox);
-std::vector<BinaryKernel> kernels_in(std::string_view binary);
 // Takes the kernel's signature from its symbol, where that is mangled; else only the parameters' sizes are known.
 UserKernel kernel_in_binary(const BinaryKernel& found, const std::string& binary);
 // Refuses a signature that the binary's own table of parameters contradicts. It gives opaque parameters their sizes.
@@ -62,27 +59,8 @@ struct SourceListing {
   std::vector<std::string> templates;
   std::optional<UserKernel> requested;
 };
-SourceListing list_source_kernels(const Unit& unit, const Target& target, Toolbox& toolbox);
-// Takes a unit that includes `source`, and gives it in the language of a GPU target.
-Unit in_targets_language(Unit unit, const Path& source, const Target& target, Toolbox& toolbox);
+SourceListing list_source_kernels(const UserSource& source);
 // The line that brings a user's file into a unit.
 std::string include_line(const Path& file);
-
-// A CUDA source as the host compiler can take it: in a namespace of its own, with its local headers written in.
-class HostSource {
- public:
-  HostSource(const Unit& unit, const Target& target);
-  // `ending` follows the user's code, inside its namespace.
-  std::string text(const std::string& space, const std::string& ending) const;
-
- private:
-  void add(std::string_view text, const Path& file, const Unit& unit, int depth);
-
-  std::string prelude_;
-  std::string body_;
-  std::set<std::string> system_headers_;
-  std::set<std::string> macros_;
-  std::set<Path> included_once_;
-};
 
 }  // namespace ingot

@@ -5,7 +5,7 @@
 
 #include "codegen/executors/executor.h"
 #include "codegen/frontends/pt2/claims.h"
-#include "codegen/user_kernels/loaders/toolbox.h"
+#include "codegen/user_kernels/toolbox/toolbox.h"
 #include "codegen/user_kernels/operators/match.h"
 
 namespace ingot {

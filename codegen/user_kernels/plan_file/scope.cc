@@ -132,7 +132,10 @@ Shape Scope::shape_of(const Declaration& declared) const {
   return shape;
 }
 
-std::string Scope::interpolate(const Setting& setting, bool in_hip) const {
+std::string Scope::interpolate(const Setting& setting, const std::map<DType, std::string>& type_names) const {
+  const auto spell = [&](DType dtype) {
+    return type_names.contains(dtype) ? type_names.at(dtype) : std::string(cxx_type_name(dtype));
+  };
   std::string text;
   std::string_view rest = setting.expression();
   for (size_t open = 0; (open = rest.find('{')) != std::string_view::npos;) {
@@ -144,7 +147,7 @@ std::string Scope::interpolate(const Setting& setting, bool in_hip) const {
                         .file = setting.file,
                         .line = setting.line};
     text += rest.substr(0, open);
-    text += types.contains(inner.value) ? std::string(cxx_type_name(types.at(inner.value), in_hip))
+    text += types.contains(inner.value) ? spell(types.at(inner.value))
                                         : std::to_string(fixed(inner, INT64_MIN, INT64_MAX));
     rest.remove_prefix(close + 1);
   }

@@ -50,8 +50,8 @@ class Scope {
 
   DType dtype_of(const Declaration& declared) const;
   Shape shape_of(const Declaration& declared) const;
-  // Replaces each {NAME} by a type as CUDA spells it, and each {expression} by its value.
-  std::string interpolate(const Setting& setting, bool in_hip) const;
+  // Replaces each {NAME} by a type as `type_names` or else CUDA spells it, and each {expression} by its value.
+  std::string interpolate(const Setting& setting, const std::map<DType, std::string>& type_names) const;
 
  private:
   Expr resolve(const std::string& name) const;

@@ -158,8 +158,7 @@ std::optional<DType> element_type_named(std::string_view name) {
   return number && (!number->is_unsigned || number->bytes == 1) ? number->dtype : std::nullopt;
 }
 
-std::string_view cxx_type_name(DType dtype, bool in_hip) {
-  if (in_hip && dtype == DType::kBF16) return "__hip_bfloat16";
+std::string_view cxx_type_name(DType dtype) {
   const std::string_view names = std::ranges::find(kNumbers, dtype, &NumberNames::dtype)->names;
   return names.substr(0, names.find(','));
 }

@@ -35,8 +35,8 @@ using Signature = std::vector<Parameter>;
 
 // Takes Ingot's names, PyTorch's, C's and Triton's: f32, float32, float, fp32.
 std::optional<DType> element_type_named(std::string_view name);
-// As CUDA C++ spells it, or HIP.
-std::string_view cxx_type_name(DType dtype, bool in_hip);
+// As CUDA C++ spells it.
+std::string_view cxx_type_name(DType dtype);
 
 // The number that a name such as "u32", "unsigned int" or "__half" stands for.
 std::optional<Parameter> number_named(std::string_view name);

@@ -1,4 +1,4 @@
-#include "codegen/user_kernels/loaders/toolbox.h"
+#include "codegen/user_kernels/toolbox/toolbox.h"
 
 #include <algorithm>
 
@@ -7,12 +7,9 @@
 #include "codegen/support/includes.h"
 #include "codegen/support/text.h"
 #include "codegen/toolchain/inputs.h"
-#include "device_overrides/hip/rocm.h"
 
 namespace ingot {
 
-const EmbeddedFiles& cuda_on_hip_files();
-const EmbeddedFiles& hip_header_files();
 const EmbeddedFiles& script_files();
 
 namespace {
@@ -22,9 +19,7 @@ namespace fs = std::filesystem;
 // Where a compiler may list the files that it read.
 constexpr const char* kRuleFile = "output.d";
 
-// The tool is bin/ingot, beside bin/ingot-clang, include/ and lib/clang/. A checkout's launcher names another prefix.
 Path tool_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
-Path prefix() { return environment_variable("INGOT_PREFIX").value_or(tool_folder().parent_path()); }
 
 Path find_helper() {
   const Path helper = environment_variable("INGOT_CLANG").value_or(tool_folder() / "ingot-clang");
@@ -36,18 +31,10 @@ Path find_helper() {
 }
 
 Path clang_resources() {
-  const Path folder = prefix() / "lib/clang/22";
+  const Path folder = tool_prefix() / "lib/clang/22";
   require(fs::exists(folder / "include/stddef.h"),
           "ingot-clang needs Clang's headers, which are not in {}; set INGOT_PREFIX", folder.string());
   return fs::absolute(folder);
-}
-
-void append(Command& command, const Command& more) { command.insert(command.end(), more.begin(), more.end()); }
-
-Unit with_cutlass(Unit unit, const Target& target) {
-  if (!is_amd(target) && fs::exists(prefix() / "include/cutlass"))
-    unit.includes.push_back(fs::absolute(prefix() / "include"));
-  return unit;
 }
 
 Unit with_search_variables(Unit unit) {
@@ -91,6 +78,11 @@ Command standard_header_flags() {
 
 }  // namespace
 
+// The tool is bin/ingot, beside bin/ingot-clang, include/ and lib/clang/. A checkout's launcher names another prefix.
+Path tool_prefix() { return environment_variable("INGOT_PREFIX").value_or(tool_folder().parent_path()); }
+
+void append(Command& command, const Command& more) { command.insert(command.end(), more.begin(), more.end()); }
+
 std::optional<Path> find_include(const std::string& name, const Path& folder, const std::vector<Path>& includes) {
   std::error_code ignored;
   if ((!folder.empty() || Path(name).is_absolute()) && fs::is_regular_file(folder / name, ignored))
@@ -106,19 +98,15 @@ const Compiler& Toolbox::compiler(const Target& target) {
   return *compiler_;
 }
 
-std::string Toolbox::run_cached(const Command& command, const std::string& input, const Unit& unit,
-                                const std::string& version, const Files& files) {
+std::string Toolbox::run_cached(const Invocation& invocation, const std::string& input, const Unit& unit) {
+  const auto& [command, files, version] = invocation;
   const std::string request = fmt::format("{}\n{}\n{}\n{}", version, shell_text(command), unit.text,
                                           join(files, "", [](const auto& file) { return content_hash(file.second); }));
   if (const auto known = results_.find(request); known != results_.end()) return known->second;
   std::map<Path, std::string> hashes;
   const bool is_cacheable = hash_includes(unit.text, {}, with_search_variables(unit), hashes);
-  std::string material =
+  const std::string material =
       request + join(hashes, "\n", [](const auto& entry) { return entry.first.string() + entry.second; });
-  for (const char* variable :
-       {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH"}) {
-    material += '\n' + environment_variable(variable).value_or("");
-  }
   const CodeCache cache;
   const std::string key = content_hash(material + kRuleFile);
   const ScratchDirectory scratch;
@@ -139,103 +127,30 @@ std::string Toolbox::run_cached(const Command& command, const std::string& input
   return results_[request] = output;
 }
 
-std::string Toolbox::compile_source(const Unit& own, const Target& target) {
-  const Unit unit = with_cutlass(own, target);
-  Files files;
-  Command command;
-  if (is_amd(target)) {
-    command = code_object_command(compiler(target).path, target);
-    append(command, hip_flags(unit, target, files));
-    append(command, {"-w", "-ferror-limit=5", "-o", "output", "kernel.cu"});
-  } else {
-    command = target.device->compile_command(compiler(target).path, target, "kernel.cu", "output");
-    command.emplace_back("--expt-relaxed-constexpr");
-  }
-  append(command, {"-MD", "-MF", kRuleFile});
-  for (const Path& folder : unit.includes) command.push_back("-I" + folder.string());
-  append(command, unit.flags);
-  return run_cached(command, "kernel.cu", unit, compiler(target).version, files);
+std::string Toolbox::compile(Invocation command, const Unit& unit) {
+  append(command.arguments, {"-MD", "-MF", kRuleFile});
+  for (const Path& folder : unit.includes) command.arguments.push_back("-I" + folder.string());
+  append(command.arguments, unit.flags);
+  return run_cached(command, kSourceFile, unit);
 }
 
-std::string Toolbox::assemble_ptx(const std::string& ptx, const Target& target) {
-  return run_cached(target.device->compile_command(compiler(target).path, target, "kernel.ptx", "output"), "kernel.ptx",
-                    {ptx}, compiler(target).version);
-}
-
-// HIP's headers are those of the compiler's ROCm, and Ingot's own where it has none.
-Command Toolbox::hip_flags(const Unit& unit, const Target& target, Files& files) {
-  const std::optional<Path> rocm = find_hip_headers(compiler(target).path);
-  for (const auto& [name, text] : cuda_on_hip_files()) files[fmt::format("include/ingot/{}", name)] = text;
-  if (!rocm) {
-    for (const auto& [name, text] : hip_header_files()) files[fmt::format("include/hip/{}", name)] = text;
-    files["include/hip/hip_builtins.cuh"] = target.device->shipped_files().at("hip_builtins.cuh");
-  }
-  Command flags = {"-isystem", "include"};
-  append(flags, hip_header_flags(rocm.value_or("include"), target));
-  // Clang's messages still name the user's file, whose lines have not moved.
-  for (const auto& [path, text] : unit.replaced) {
-    require(path.string().find(';') == std::string::npos, "Clang cannot retarget a file whose path has a semicolon");
-    const std::string copy = "retargeted/" + content_hash(text);
-    files[copy] = text;
-    append(flags, {"-Xclang", "-remap-file", "-Xclang", path.string() + ";" + copy});
-  }
-  return flags;
-}
-
-Command Toolbox::clang_flags(const Unit& unit, const Target& target, Files& files) {
-  if (target.device->binary_extension().empty()) {
-    for (const auto& [name, text] : target.device->shipped_files()) files[fmt::format("include/{}", name)] = text;
-    files["include/scalar_types.h"] = headers_.at("scalar_types.h");
-    return {"-xc++", "-DINGOT_READING_KERNELS"};
-  }
-  if (is_amd(target)) {
-    Command flags = hip_language_flags(target);
-    flags.emplace_back("-nogpulib");
-    append(flags, hip_flags(unit, target, files));
-    return flags;
-  }
-  Path cuda = fs::canonical(compiler(target).path).parent_path().parent_path();
-  if (!fs::exists(cuda / "include/cuda.h")) cuda /= "targets/x86_64-linux";
-  // Cooperative groups hide clusters from all but nvcc without the macro, and <<<>>> needs the SDK's version.
-  return {"-xcuda",
-          "--cuda-device-only",
-          "--cuda-gpu-arch=" + target.architecture,
-          "--cuda-path=" + cuda.string(),
-          "-isystem" + (cuda / "include/cccl").string(),
-          "-D_CG_CLUSTER_INTRINSICS_AVAILABLE",
-          "-nocudalib",
-          "-Xclang",
-          "-target-sdk-version=12.9"};
-}
-
-std::string Toolbox::run_helper(const Command& mode, const Unit& own, const Target& target, const Command& flags) {
+std::string Toolbox::run_helper(const Command& mode, Invocation clang, const Unit& unit) {
   const Path helper = find_helper();
-  const Unit unit = with_cutlass(own, target);
-  Files files;
   Command command = {helper.string()};
   append(command, mode);
   append(command, {"output", "kernels/kernel.cu", "-std=c++17", "-w", "-ferror-limit=5",
                    "-resource-dir=" + clang_resources().string()});
-  for (const Command& more : {clang_flags(unit, target, files), standard_header_flags(), flags}) append(command, more);
+  append(command, clang.arguments);
+  append(command, standard_header_flags());
   for (const Path& folder : unit.includes) command.push_back("-I" + folder.string());
   const auto changes_meaning = [](const std::string& flag) {
     return flag.starts_with("-std=") || flag.starts_with("-D") || flag.starts_with("-U");
   };
   std::ranges::copy_if(unit.flags, std::back_inserter(command), changes_meaning);
 
-  const bool is_host = target.device->binary_extension().empty();
-  const std::string version =
-      fmt::format("{} {} {}", fs::file_size(helper), fs::last_write_time(helper).time_since_epoch().count(),
-                  is_host ? "" : compiler(target).version);
-  return run_cached(command, "kernels/kernel.cu", unit, version, files);
-}
-
-std::string Toolbox::list_kernels(const Unit& unit, const Target& target) { return run_helper({}, unit, target, {}); }
-
-// Each piece of PTX may be an error of Clang's, and all of them are to be found.
-std::string Toolbox::find_hip_edits(const Unit& cuda, const Target& target) {
-  return run_helper({"--retarget"}, cuda, target,
-                    {"-DINGOT_RETARGETING", "-include", "ingot/cuda_names.h", "-ferror-limit=50"});
+  const std::string version = fmt::format("{} {} {}", fs::file_size(helper),
+                                          fs::last_write_time(helper).time_since_epoch().count(), clang.version);
+  return run_cached({command, std::move(clang.files), version}, "kernels/kernel.cu", unit);
 }
 
 void Toolbox::warn(const std::string& warning) {

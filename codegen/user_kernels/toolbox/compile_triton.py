@@ -106,12 +106,12 @@ def make_source(function: Any, request: dict[str, Any]) -> tuple[Any, list[int]]
     return ASTSource(function, signature, constants, attributes), dropped
 
 
-def option_names() -> list[str]:
+def option_names(classes: list[str]) -> list[str]:
     names: set[str] = set()
-    for vendor, options in [("nvidia", "CUDAOptions"), ("amd", "HIPOptions")]:
+    for module_name, _, options in (path.rpartition(".") for path in classes):
         # Some builds of Triton have one backend.
         with contextlib.suppress(ImportError):
-            module = importlib.import_module(f"triton.backends.{vendor}.compiler")
+            module = importlib.import_module(f"triton.backends.{module_name}")
             names.update(field.name for field in dataclasses.fields(getattr(module, options)))
     return sorted(names)
 
@@ -123,13 +123,13 @@ def compile_request(request: dict[str, Any], entry: Path) -> None:
     target = GPUTarget(request["backend"], request["architecture"], request["warp_size"])
     options = {name: constant_value(value) for name, value in request["options"].items()}
     # A backend passes over the other vendor's options, so one plan serves both.
-    known = option_names()
+    known = option_names(request["option_classes"])
     for name in options.keys() - set(known):
         raise Refusal(f"Triton has no option '{name}'{likely(name, known)}")
     source, dropped = make_source(find_function(load_module(request), request["function"]), request)
     kernel = triton.compile(source, target=target, options=options)
     entry.mkdir()
-    kind = "hsaco" if target.backend == "hip" else "cubin"
+    kind = request["extension"].removeprefix(".")
     (entry / f"kernel.{kind}").write_bytes(kernel.asm[kind])
     (entry / "kernel.ttir").write_text(kernel.asm["ttir"])
     metadata = {**kernel.metadata._asdict(), "dropped_arguments": dropped}

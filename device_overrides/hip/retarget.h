@@ -1,7 +1,7 @@
 // A user's CUDA source as HIP. ingot-clang finds the edits, and the user's files stay as they are on disk.
 #pragma once
 
-#include "codegen/user_kernels/loaders/toolbox.h"
+#include "codegen/user_kernels/toolbox/toolbox.h"
 
 namespace ingot {
 

@@ -1,10 +1,11 @@
-#include "codegen/user_kernels/loaders/retarget.h"
+#include "device_overrides/hip/retarget.h"
 
 #include <ranges>
 
 #include "codegen/support/error.h"
 #include "codegen/support/json.h"
 #include "codegen/support/text.h"
+#include "device_overrides/hip/source_commands.h"
 
 namespace ingot {
 namespace {
@@ -39,6 +40,13 @@ Command for_clang(const Command& flags, const Target& target, Toolbox& toolbox) 
   return translated;
 }
 
+// Each piece of PTX may be an error of Clang's, and all of them are to be found.
+std::string find_edits(const Unit& cuda, const Target& target, Toolbox& toolbox) {
+  Invocation clang = hip_reading_flags(cuda, target, toolbox);
+  append(clang.arguments, {"-DINGOT_RETARGETING", "-include", "ingot/cuda_names.h", "-ferror-limit=50"});
+  return toolbox.run_helper({"--retarget"}, clang, cuda);
+}
+
 std::string place_of(const Json& finding) {
   const std::string file = finding.at("file");
   return file.empty() ? "the plan's entry or defines" : fmt::format("{}:{}", file, finding.at("line").get<int>());
@@ -48,7 +56,7 @@ std::string place_of(const Json& finding) {
 
 Unit retarget_to_hip(Unit unit, const Target& target, Toolbox& toolbox) {
   unit.flags = for_clang(unit.flags, target, toolbox);
-  const Json found = parse_json(toolbox.find_hip_edits(unit, target), "the output of ingot-clang");
+  const Json found = parse_json(find_edits(unit, target, toolbox), "the output of ingot-clang");
   if (found.at("is_hip")) return unit;
 
   const auto describe_error = [](const Json& error) {

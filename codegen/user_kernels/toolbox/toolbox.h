@@ -19,20 +19,32 @@ struct Unit {
   std::map<Path, std::string> replaced = {};
 };
 
-inline bool is_amd(const Target& target) { return target.device->name() == "hip"; }
+// One run of a program on a unit.
+struct Invocation {
+  Command arguments;
+  // What the program finds in its folder.
+  std::map<std::string, std::string> files = {};
+  // Whatever else decides the result, such as a compiler's version.
+  std::string version = {};
+};
 
 class Toolbox {
  public:
+  static constexpr const char* kSourceFile = "kernel.cu";
+
   // `headers` are the runtime's, which kernels for the host target include.
   Toolbox(CompilerChoices compilers, const EmbeddedFiles& headers)
       : compilers_(std::move(compilers)), headers_(headers) {}
 
-  // A cubin, or for an AMD target a code object.
-  std::string compile_source(const Unit& unit, const Target& target);
-  std::string assemble_ptx(const std::string& ptx, const Target& target);
-  // These two give the JSON that ingot-clang writes.
-  std::string list_kernels(const Unit& unit, const Target& target);
-  std::string find_hip_edits(const Unit& cuda, const Target& target);
+  const Compiler& compiler(const Target& target);
+  std::string_view runtime_header(std::string_view name) const { return headers_.at(name); }
+
+  // Runs a command in a folder that holds the unit as `input`, unless the cache has what it would leave in "output".
+  std::string run_cached(const Invocation& invocation, const std::string& input, const Unit& unit);
+  // Likewise for a compiler that reads kSourceFile. It is also given the unit's folders and flags.
+  std::string compile(Invocation command, const Unit& unit);
+  // Gives the JSON that ingot-clang writes. `clang` has the flags that say how to read the unit.
+  std::string run_helper(const Command& mode, Invocation clang, const Unit& unit);
   // A folder like an entry of Triton's cache, for a request that compile_triton.py reads.
   Path compile_triton(const std::string& request);
 
@@ -41,17 +53,6 @@ class Toolbox {
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  // Files that a command finds in its folder.
-  using Files = std::map<std::string, std::string>;
-
-  const Compiler& compiler(const Target& target);
-  Command clang_flags(const Unit& unit, const Target& target, Files& files);
-  Command hip_flags(const Unit& unit, const Target& target, Files& files);
-  std::string run_helper(const Command& mode, const Unit& unit, const Target& target, const Command& flags);
-  // Runs `command` in a folder that holds `input`, unless the cache has what it would leave in the file "output".
-  std::string run_cached(const Command& command, const std::string& input, const Unit& unit, const std::string& version,
-                         const Files& files = {});
-
   CompilerChoices compilers_;
   const EmbeddedFiles& headers_;
   std::optional<Compiler> compiler_;
@@ -59,6 +60,11 @@ class Toolbox {
   std::map<std::string, std::string> results_;
   std::map<std::string, ScratchDirectory> triton_results_;
 };
+
+// The folder that the tool is installed in, which holds include/ and lib/.
+Path tool_prefix();
+
+void append(Command& command, const Command& more);
 
 // Where `#include "name"` in a file in `folder` leads, among the user's files.
 std::optional<Path> find_include(const std::string& name, const Path& folder, const std::vector<Path>& includes);

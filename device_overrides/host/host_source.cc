@@ -1,8 +1,10 @@
 // All of a bundle's host kernels share one translation unit, so each user's source gets a namespace and keeps its
 // macros.
+#include "device_overrides/host/host_source.h"
+
+#include "codegen/support/error.h"
 #include "codegen/support/includes.h"
 #include "codegen/support/text.h"
-#include "codegen/user_kernels/loaders/user_kernel.h"
 
 namespace ingot {
 namespace {

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "device_overrides/overrides.h"
+
+namespace ingot {
+
+const UserKernelOverrides& hip_user_kernels();
+
+}  // namespace ingot
