@@ -17,13 +17,9 @@ Path library_of(const Path& bundle) {
   return library;
 }
 
-DType from_dlpack(DLDataType type) {
-  for (auto dtype = DType::kBool;; dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
-    if (info(dtype).dlpack_code == type.code && 8 * byte_size(dtype) == type.bits) return dtype;
-  }
-}
+DType from_dlpack(DLDataType type) { return dtype_from_dlpack(type.code, type.bits).value(); }
 
-size_t bytes_of(const Tensor& tensor) { return element_count(tensor.shape) * byte_size(tensor.dtype); }
+size_t bytes_of(const Tensor& tensor) { return byte_count(tensor.dtype, element_count(tensor.shape)); }
 
 template <class T>
 Bytes as_bytes(const std::vector<T>& values) {
@@ -44,7 +40,7 @@ DLTensor Session::hold(Tensor tensor, bool on_host) {
   return {on_host ? const_cast<char*>(host.bytes.data()) : held.device.get(),
           on_host ? DLDevice{kDLCPU, 0} : model_.device(),
           static_cast<int32_t>(host.shape.size()),
-          {static_cast<uint8_t>(info(host.dtype).dlpack_code), static_cast<uint8_t>(8 * byte_size(host.dtype)), 1},
+          {static_cast<uint8_t>(info(host.dtype).dlpack_code), static_cast<uint8_t>(info(host.dtype).bits), 1},
           held.host.shape.data(),
           nullptr,
           0};

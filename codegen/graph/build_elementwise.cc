@@ -142,7 +142,7 @@ Value apply(ScalarOp op, Values operands, std::optional<DType> given_dtype) {
   operands = broadcast_all(std::move(operands));
   const ScalarOpInfo& about = info(op);
   DType widest = DType::kBool;
-  for (const Value& x : operands) widest = std::max(widest, x.dtype());
+  for (const Value& x : operands) widest = wider(widest, x.dtype());
   require(about.domain == ScalarOpInfo::kAny || is_float(widest) == (about.domain == ScalarOpInfo::kFloat),
           "{} is not defined on {}", about.name, widest);
   const DType dtype = about.behaviour == ScalarOpInfo::kComparison ? DType::kBool : given_dtype.value_or(widest);
@@ -161,8 +161,7 @@ Value cast(Value x, DType dtype, bool saturate) {
   }
   if (const auto known = integer_formula(x); known && !is_half(dtype))
     return formula(*x.graph, dtype, x.shape(), *known);
-  const bool undoes_widening =
-      x->is<op::Cast>() && is_half(dtype) && x.input(0).dtype() == dtype && x.dtype() >= DType::kF32;
+  const bool undoes_widening = x->is<op::Cast>() && is_half(dtype) && x.input(0).dtype() == dtype && is_float(x.dtype()) && !is_half(x.dtype());
   return undoes_widening ? x.input(0) : add_in_best_layout(op::Cast{saturate}, {x}, dtype);
 }
 

@@ -184,7 +184,7 @@ Value concat(const Values& all_parts, size_t axis) {
     shape.at(axis) = part.size(axis);
     if (part.size(axis) != 0) parts.push_back(assume_shape(part, shape));
     total = total + part.size(axis);
-    dtype = std::max(dtype, part.dtype());
+    dtype = wider(dtype, part.dtype());
   }
   shape[axis] = total;
   if (parts.size() <= 1) return parts.empty() ? all_parts[0] : parts[0];

@@ -1,17 +1,29 @@
 #include "codegen/graph/graph.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/support/error.h"
-#include "codegen/support/text.h"
 
 namespace ingot {
 
+bool op::Constant::operator==(const Constant& other) const {
+  const auto bits = [](auto number) { return std::bit_cast<uint64_t>(number); };
+  return value.index() == other.value.index() && std::visit(bits, value) == std::visit(bits, other.value);
+}
+
 NodeId Graph::add(Op op, std::vector<NodeId> operands, DType dtype, Shape shape) {
-  const std::string key = fmt::format("{}({}) {}", describe(op), join(operands), describe_type(dtype, shape));
-  const auto [entry, is_new] = known_nodes.emplace(key, size());
-  if (is_new) nodes.push_back({std::move(op), std::move(operands), dtype, std::move(shape), current_origin});
-  return entry->second;
+  constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
+  uint64_t hash = op.index() * kOddMultiplier + static_cast<uint64_t>(dtype);
+  for (const NodeId operand : operands) hash = hash * kOddMultiplier + operand;
+  for (const Expr& extent : shape) hash = hash * kOddMultiplier + extent.hash();
+  for (auto [entry, end] = known_nodes.equal_range(hash); entry != end; ++entry) {
+    const Node& known = nodes[entry->second];
+    if (known.op == op && known.inputs == operands && known.dtype == dtype && known.shape == shape) return entry->second;
+  }
+  known_nodes.emplace(hash, size());
+  nodes.push_back({std::move(op), std::move(operands), dtype, std::move(shape), current_origin});
+  return size() - 1;
 }
 
 void Graph::require_at_run_time(Expr condition, const std::string& reason) {

@@ -19,39 +19,50 @@ enum class Combine : uint8_t { kReplace, kSum, kProduct, kMax, kMin, kArgMax, kA
 std::string_view format_as(Combine combine);
 
 // The operations. An index expression is written in the axis variables of the node's own shape.
+// Equal nodes are shared, so each operation defaults its own ==, which then covers every field.
 namespace op {
 
 struct Input {
   int position;
+  bool operator==(const Input&) const = default;
 };
 struct Weight {
   std::string name;
+  bool operator==(const Weight&) const = default;
 };
 // A stored tensor that the model writes, as it is when the run begins.
 struct State {
   std::string name;
+  bool operator==(const State&) const = default;
 };
 struct Constant {
   Scalar value;
+  // By bits: -0 is not 0, and a NaN is itself.
+  bool operator==(const Constant& other) const;
 };
 // Each element is an expression of its index and the sizes.
 struct Formula {
   Expr value;
+  bool operator==(const Formula&) const = default;
 };
 // Operands have the node's shape and share one compute type.
 struct Elementwise {
   ScalarOp op;
+  bool operator==(const Elementwise&) const = default;
 };
 struct Cast {
   bool saturate = false;
+  bool operator==(const Cast&) const = default;
 };
 // Element i is input[index(i)], or zero where `valid` is 0.
 struct View {
   Index index;
   Expr valid = 1;
+  bool operator==(const View&) const = default;
 };
 struct Concat {
   size_t axis;
+  bool operator==(const Concat&) const = default;
 };
 // An index that also uses loaded positions: g0 is the element of the first index tensor, in [0, bounds[0]).
 // A position out of bounds is reported to the caller, and its element reads as zero or is not written.
@@ -59,43 +70,56 @@ struct Lookup {
   Index index;
   std::vector<Expr> bounds;
   bool negative_wraps = false;
+  bool operator==(const Lookup&) const = default;
 };
 // Inputs: source, then index tensors of the node's shape.
-struct Gather : Lookup {};
+struct Gather : Lookup {
+  bool operator==(const Gather&) const = default;
+};
 // Inputs: destination, values, then index tensors. The lookup is over the axes of the values.
 struct Scatter : Lookup {
   Combine combine = Combine::kReplace;
+  bool operator==(const Scatter&) const = default;
 };
 // These three work along the last axis.
 struct Reduce {
   Combine combine;
+  bool operator==(const Reduce&) const = default;
 };
 struct Scan {
   Combine combine;
+  bool operator==(const Scan&) const = default;
 };
 // Stable, with NaN as the largest value.
 struct ArgSort {
   bool descending;
+  bool operator==(const ArgSort&) const = default;
 };
 // a[..., m, k] and b[..., n, k] give [..., m, n].
-struct Matmul {};
+struct Matmul {
+  bool operator==(const Matmul&) const = default;
+};
 // One use of a user's plan, which is opaque. Its own value means nothing: each result is a Result that reads it.
 struct External {
   std::string name;
   int site;  // Tells its executor which use this is.
   // Passes may change the inputs' types; they are converted back to these.
   std::vector<DType> operand_types;
+  bool operator==(const External&) const = default;
 };
 struct Result {
   size_t position;
   // Which input of the External this is the written form of, or -1.
   int updates = -1;
+  bool operator==(const Result&) const = default;
 };
 
 // The rest are composites: where no executor claims one, it is decomposed into the above.
 
 // Along the last axis.
-struct Softmax {};
+struct Softmax {
+  bool operator==(const Softmax&) const = default;
+};
 // q[batch, heads, queries, d], k and v[batch, kv_heads, keys, d] and an optional boolean or additive
 // mask[batch, heads, queries, keys] give [batch, queries, heads, d].
 struct Attention {
@@ -103,6 +127,7 @@ struct Attention {
   bool causal = false;
   // A query that may see no key gives zeros in scaled_dot_product_attention, but NaN in a plain softmax.
   bool masked_rows_are_zero = true;
+  bool operator==(const Attention&) const = default;
 };
 // x[n, spatial..., channels] and w[out_channels, window..., channels / groups] give [n, spatial..., out_channels].
 struct Conv {
@@ -110,6 +135,7 @@ struct Conv {
   std::vector<int64_t> padding;
   std::vector<int64_t> dilation;
   int64_t groups = 1;
+  bool operator==(const Conv&) const = default;
 };
 
 }  // namespace op
@@ -189,7 +215,8 @@ struct Graph {
   // For each node, the live nodes that read it.
   std::vector<std::vector<NodeId>> users() const;
 
-  std::unordered_map<std::string, NodeId> known_nodes;
+  // By the hash of a node's kind, inputs and type.
+  std::unordered_multimap<uint64_t, NodeId> known_nodes;
 };
 
 // The variable that stands for a loaded position in a Lookup.

@@ -1,33 +1,64 @@
 #include "codegen/support/dtype.h"
 
-#include <array>
+#include <algorithm>
+#include <cfloat>
+#include <utility>
+
+#include "codegen/support/error.h"
 
 namespace ingot {
 namespace {
 
-constexpr std::array<DTypeInfo, 10> kTypes = {{
-    {"bool", "bool", "BOOL", "bool", 1, 6},
-    {"u8", "uint8", "U8", "u8", 1, 1},
-    {"i8", "int8", "I8", "i8", 1, 0},
-    {"i16", "int16", "I16", "i16", 2, 0},
-    {"i32", "int32", "I32", "i32", 4, 0},
-    {"i64", "int64", "I64", "i64", 8, 0},
-    {"f16", "float16", "F16", "f16", 2, 2},
-    {"bf16", "bfloat16", "BF16", "bf16", 2, 4},
-    {"f32", "float32", "F32", "float", 4, 2},
-    {"f64", "float64", "F64", "double", 8, 2},
-}};
+using enum DType;
+using enum DTypeInfo::Kind;
+
+constexpr DTypeInfo kTypes[] = {
+    {kBool, "bool", "bool", "BOOL", "bool", kBoolean, 8, kBool, 1, 6},
+    {kU8, "u8", "uint8", "U8", "u8", kUnsigned, 8, kU8, UINT8_MAX, 1},
+    {kI8, "i8", "int8", "I8", "i8", kSigned, 8, kI8, INT8_MAX, 0},
+    {kI16, "i16", "int16", "I16", "i16", kSigned, 16, kI16, INT16_MAX, 0},
+    {kI32, "i32", "int32", "I32", "i32", kSigned, 32, kI32, INT32_MAX, 0},
+    {kI64, "i64", "int64", "I64", "i64", kSigned, 64, kI64, 0x1p63, 0},
+    {kF16, "f16", "float16", "F16", "f16", kFloat, 16, kF32, 65504, 2},
+    {kBF16, "bf16", "bfloat16", "BF16", "bf16", kFloat, 16, kF32, 0x1.fep127, 4},
+    {kF32, "f32", "float32", "F32", "float", kFloat, 32, kF32, FLT_MAX, 2},
+    {kF64, "f64", "float64", "F64", "double", kFloat, 64, kF64, DBL_MAX, 2},
+};
+
+template <class Predicate>
+std::optional<DType> find_type(Predicate matches) {
+  const DTypeInfo* row = std::ranges::find_if(kTypes, matches);
+  return row == std::end(kTypes) ? std::nullopt : std::optional(row->type);
+}
 
 }  // namespace
 
-const DTypeInfo& info(DType type) { return kTypes.at(static_cast<size_t>(type)); }
+const DTypeInfo& info(DType type) {
+  for (const DTypeInfo& row : kTypes) {
+    if (row.type == type) return row;
+  }
+  bug("type {} has no row in the table", static_cast<int>(type));
+}
 
 std::optional<DType> parse_dtype(std::string_view text) {
-  for (size_t i = 0; i < kTypes.size(); ++i) {
-    const DTypeInfo& type = kTypes[i];
-    if (text == type.name || text == type.long_name || text == type.safetensors_name) return static_cast<DType>(i);
-  }
-  return std::nullopt;
+  return find_type(
+      [&](const DTypeInfo& row) { return text == row.name || text == row.long_name || text == row.safetensors_name; });
+}
+
+std::optional<DType> dtype_from_dlpack(int code, int bits) {
+  return find_type([&](const DTypeInfo& row) { return row.dlpack_code == code && row.bits == bits; });
+}
+
+int byte_size(DType type) {
+  const int bits = info(type).bits;
+  ensure(bits % 8 == 0, "an element of {} is less than a byte", type);
+  return bits / 8;
+}
+
+int64_t byte_count(DType type, int64_t elements) { return (elements * info(type).bits + 7) / 8; }
+
+DType wider(DType a, DType b) {
+  return std::ranges::max(a, b, {}, [](DType type) { return std::pair(is_float(type), info(type).largest); });
 }
 
 }  // namespace ingot

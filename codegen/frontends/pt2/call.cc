@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <set>
 
 #include "codegen/support/error.h"
 
@@ -24,8 +25,8 @@ int64_t fixed(Expr value, std::string_view name) {
 
 DType promote(DType a, DType b) {
   if (is_half(a) && is_half(b) && a != b) return DType::kF32;
-  if (std::min(a, b) == DType::kU8 && std::max(a, b) == DType::kI8) return DType::kI16;
-  return std::max(a, b);
+  if (std::set{a, b} == std::set{DType::kU8, DType::kI8}) return DType::kI16;
+  return wider(a, b);
 }
 
 int category(DType type) { return is_float(type) ? 2 : static_cast<int>(type != DType::kBool); }

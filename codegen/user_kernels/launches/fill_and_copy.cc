@@ -31,7 +31,7 @@ Launch fill_launch(Plan& plan, BufferId buffer, Expr value) {
                               "fill_elements(to, count, value)");
   launch.arguments = {argument::Pointer{buffer, Access::kWrite},
                       argument::Size{element_count(plan.buffers[buffer].shape), DType::kI64},
-                      argument::Number{value, dtype, dtype <= DType::kU8}};
+                      argument::Number{value, dtype, !is_signed(dtype)}};
   return launch;
 }
 

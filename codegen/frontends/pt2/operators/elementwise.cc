@@ -1,6 +1,5 @@
 // Arithmetic, comparisons and logic.
 #include <cmath>
-#include <limits>
 
 #include "codegen/frontends/pt2/operators/common.h"
 
@@ -75,14 +74,9 @@ Value sign_bit(const Call& call) {
   return is_less(is_float(x.dtype()) ? apply(ScalarOp::copysign, {constant_like(x, 1.0), x}) : x, 0);
 }
 
-double largest_finite(DType dtype) {
-  if (is_half(dtype)) return dtype == DType::kF16 ? 65504 : 0x1.fep127;
-  return dtype == DType::kF32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
-}
-
 Value nan_to_num(const Call& call) {
   const Value x = call.self();
-  const double largest = largest_finite(x.dtype());
+  const double largest = is_float(x.dtype()) ? info(x.dtype()).largest : 0;
   const Value bound =
       where(is_less(0, x), call.operand("posinf", x.dtype(), largest), call.operand("neginf", x.dtype(), -largest));
   return where(is_nan(x), call.operand("nan", x.dtype(), 0), where(is_infinite(x), bound, x));
@@ -91,7 +85,7 @@ Value nan_to_num(const Call& call) {
 Value is_finite(Value x) { return logical_not(either(is_nan(x), is_infinite(x))); }
 
 Value is_close(const Call& call) {
-  const DType type = std::max(call.self().dtype(), DType::kF32);
+  const DType type = wider(call.self().dtype(), DType::kF32);
   const Value b = call.operand("other", type);
   const Value gap = abs_of(cast(call.self(), type) - b);
   const Value near =

@@ -22,7 +22,7 @@ Selection select_by_tensors(Value x, OptionalValues indices, bool negative_wraps
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     const std::optional<Value>& index = indices[axis];
     if (!index) continue;
-    require(index->dtype() > DType::kU8, "indexing by a mask gives a shape that depends on data");
+    require(is_signed(index->dtype()), "indexing by a mask gives a shape that depends on data");
     indexed.push_back(axis);
     given.push_back(*index);
   }
@@ -104,7 +104,7 @@ Value index_put(const Call& call) {
   const bool accumulate = call.flag("accumulate");
   const auto is_given = [](const std::optional<Value>& index) { return index.has_value(); };
   const auto first = std::ranges::find_if(indices, is_given);
-  if (std::ranges::count_if(indices, is_given) == 1 && (*first)->dtype() <= DType::kU8) {
+  if (std::ranges::count_if(indices, is_given) == 1 && !is_signed((*first)->dtype())) {
     return put_by_mask(x, first - indices.begin(), cast(**first, DType::kBool), values, accumulate);
   }
   return put(x, select_by_tensors(x, indices, true), values, accumulate ? Combine::kSum : Combine::kReplace);
