@@ -4,6 +4,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//codegen/frontends:__subpackages__",
+        "//codegen/graph/math:__pkg__",
         "//codegen/kernels/builder:__pkg__",
         "//codegen/passes:__pkg__",
         "//codegen/weights:__pkg__",

@@ -161,7 +161,8 @@ Value cast(Value x, DType dtype, bool saturate) {
   }
   if (const auto known = integer_formula(x); known && !is_half(dtype))
     return formula(*x.graph, dtype, x.shape(), *known);
-  const bool undoes_widening = x->is<op::Cast>() && is_half(dtype) && x.input(0).dtype() == dtype && is_float(x.dtype()) && !is_half(x.dtype());
+  const bool undoes_widening =
+      x->is<op::Cast>() && is_half(dtype) && x.input(0).dtype() == dtype && is_float(x.dtype()) && !is_half(x.dtype());
   return undoes_widening ? x.input(0) : add_in_best_layout(op::Cast{saturate}, {x}, dtype);
 }
 

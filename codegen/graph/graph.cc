@@ -19,7 +19,8 @@ NodeId Graph::add(Op op, std::vector<NodeId> operands, DType dtype, Shape shape)
   for (const Expr& extent : shape) hash = hash * kOddMultiplier + extent.hash();
   for (auto [entry, end] = known_nodes.equal_range(hash); entry != end; ++entry) {
     const Node& known = nodes[entry->second];
-    if (known.op == op && known.inputs == operands && known.dtype == dtype && known.shape == shape) return entry->second;
+    if (known.op == op && known.inputs == operands && known.dtype == dtype && known.shape == shape)
+      return entry->second;
   }
   known_nodes.emplace(hash, size());
   nodes.push_back({std::move(op), std::move(operands), dtype, std::move(shape), current_origin});

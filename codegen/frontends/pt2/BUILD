@@ -11,5 +11,8 @@ cc_library(
         "//codegen/user_kernels/operators:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = ["//codegen/graph"],
+    deps = [
+        "//codegen/graph",
+        "//codegen/graph/math",
+    ],
 )

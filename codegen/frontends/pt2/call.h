@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/graph/build.h"
+#include "codegen/graph/math/indexing.h"
 
 namespace ingot {
 
@@ -20,7 +21,6 @@ struct TensorType {
   bool is_contiguous() const;
 };
 
-using OptionalValues = std::vector<std::optional<Value>>;
 // A Scalar is a number written in the program; an Expr is one that depends on sizes.
 using Argument = std::variant<std::monostate, Value, OptionalValues, Scalar, Expr, std::vector<Expr>,
                               std::vector<double>, std::string, DType>;

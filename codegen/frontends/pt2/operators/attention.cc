@@ -2,39 +2,19 @@
 #include <cmath>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/attention.h"
+#include "codegen/graph/math/norms.h"
+#include "codegen/graph/math/products.h"
 
 namespace ingot {
 namespace {
 
-Expr default_scale(Value q) { return call("divide", {1, call("sqrt", {q.size(q.rank() - 1)})}); }
-
-// Gives q, k, v or a mask the axes [batch, heads, rows, columns].
-Value with_four_axes(Value x, const Shape& leading) {
-  while (x.rank() < 3) x = unsqueeze(x, 0);
-  Shape full = leading;
-  full.insert(full.end(), x.shape().end() - 3, x.shape().end());
-  Shape four = {element_count(leading)};
-  four.insert(four.end(), x.shape().end() - 3, x.shape().end());
-  return reshape(broadcast_to(x, full), four);
-}
-
-Value with_heads(Value x, Expr heads) {
-  return x.size(1) == 1 ? broadcast_to(x, {x.size(0), heads, x.size(2), x.size(3)}) : x;
-}
-
 Value attention_call(const Call& call) {
   for (const char* name : {"enable_gqa", "compute_log_sumexp", "return_debug_mask"}) call.ignore(name);
   require(call.real("dropout_p", 0) == 0, "it has dropout; call model.eval() before exporting");
-  const Shape& shape = call.result().shape;
-  const Shape leading(shape.begin(), shape.end() - std::min<int>(3, static_cast<int>(shape.size())));
-  const Value q = with_heads(with_four_axes(operand(call, 0), leading), shape.size() > 2 ? shape[shape.size() - 3] : 1);
-  const Value k = with_four_axes(operand(call, 1), leading);
-  const Value v = with_four_axes(operand(call, 2), leading);
-  std::optional<Value> mask = call.optional_tensor(call.has("attn_bias") ? "attn_bias" : "attn_mask");
-  if (mask) mask = with_four_axes(*mask, leading);
-  const Value result = attention(q, with_heads(k, v.size(1)), with_heads(v, k.size(1)), mask,
-                                 {call.size("scale", default_scale(q)), call.flag("is_causal")});
-  return reshape(transpose(result, 1, 2), shape);
+  const Values x = {operand(call, 0), operand(call, 1), operand(call, 2)};
+  return attend(x[0], x[1], x[2], call.optional_tensor(call.has("attn_bias") ? "attn_bias" : "attn_mask"),
+                {call.size("scale", default_scale(x[0])), call.flag("is_causal")}, call.result().shape);
 }
 
 Value flash_attention(const Call& call) {
@@ -87,8 +67,8 @@ Values native_multi_head_attention(const Call& call) {
 Value encoder_layer(const Call& call) {
   const auto residual = [&](Value x, const char* weight, const char* bias, const std::function<Value(Value)>& block) {
     const auto norm = [&](Value y) {
-      const Value normal = standardize(to_compute_type(y), {2}, call.real("eps"))[0];
-      return cast(normal * call.operand(weight, normal.dtype()) + call.operand(bias, normal.dtype()), y.dtype());
+      const Affine affine{call.tensor(weight), call.tensor(bias)};
+      return cast(layer_norm(to_compute_type(y), {2}, call.real("eps"), affine).result, y.dtype());
     };
     return call.flag("norm_first") ? x + block(norm(x)) : norm(x + block(x));
   };

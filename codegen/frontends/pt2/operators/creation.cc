@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/ordering.h"
 
 namespace ingot {
 namespace {
@@ -95,15 +96,6 @@ Value dropout(const Call& call) {
 }
 
 }  // namespace
-
-Value triangle_indices(Graph& graph, Expr rows, Expr columns, Expr offset, bool upper, Expr count) {
-  const Expr edge = min(max(axis_variables({rows})[0] + offset + (upper ? 0 : 1), 0), columns);
-  const Value ends = scan(Combine::kSum, formula(graph, DType::kI64, {rows}, upper ? columns - edge : edge), 0);
-  const Value at = positions(graph, {1, count}, 1);
-  const Value row = count_below(ends, at, true);
-  const Value past_row = take_slices(formula(graph, DType::kI64, {rows}, upper ? columns : edge), 0, row);
-  return count == 0 ? broadcast_to(at, {2, 0}) : concat({row, past_row - (take_slices(ends, 0, row) - at)}, 0);
-}
 
 void add_creation_operators(OperatorTable& table) {
   table.add("zeros zeros_like new_zeros zero empty empty_like new_empty empty_strided new_empty_strided empty_permuted",

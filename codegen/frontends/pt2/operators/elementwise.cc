@@ -50,17 +50,10 @@ Value round(const Call& call) {
   return decimals >= 0 ? unary(ScalarOp::round, x * scale) / scale : unary(ScalarOp::round, x / scale) * scale;
 }
 
-Value sign(const Call& call) {
-  const Value x = call.self();
-  return cast(is_less(0, x), x.dtype()) - cast(is_less(x, 0), x.dtype());
-}
-
-Value lerp(const Call& call) {
+Value lerp_call(const Call& call) {
   const Value start = wide_self(call);
   const Value end = call.operand("end", start.dtype());
-  const Value weight = call.operand("weight", start.dtype());
-  const Value near_start = is_less(unary(ScalarOp::abs, weight), constant_like(weight, 0.5));
-  return where(near_start, start + weight * (end - start), end - (end - start) * (1 - weight));
+  return lerp(start, end, call.operand("weight", start.dtype()));
 }
 
 Value skipping_nan(const Call& call, ScalarOp op) {
@@ -81,8 +74,6 @@ Value nan_to_num(const Call& call) {
       where(is_less(0, x), call.operand("posinf", x.dtype(), largest), call.operand("neginf", x.dtype(), -largest));
   return where(is_nan(x), call.operand("nan", x.dtype(), 0), where(is_infinite(x), bound, x));
 }
-
-Value is_finite(Value x) { return logical_not(either(is_nan(x), is_infinite(x))); }
 
 Value is_close(const Call& call) {
   const DType type = wider(call.self().dtype(), DType::kF32);
@@ -200,8 +191,8 @@ void add_elementwise_operators(OperatorTable& table) {
   table.add("reciprocal", [](const Call& c) { return 1 / operand(c, 0); });
   table.add("clamp clip clamp_min clamp_max", clamp);
   table.add("round special_round", round);
-  table.add("sign sgn", sign);
-  table.add("lerp", lerp);
+  table.add("sign sgn", [](const Call& c) { return sign(c.self()); });
+  table.add("lerp", lerp_call);
   table.add("isnan", [](const Call& c) { return is_nan(c.self()); });
   table.add("isinf", [](const Call& c) { return is_infinite(c.self()); });
   table.add("isposinf", [](const Call& c) { return both(is_infinite(c.self()), is_less(0, c.self())); });

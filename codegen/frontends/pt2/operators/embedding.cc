@@ -1,5 +1,7 @@
 // Embeddings, alone and in bags.
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/arrange.h"
+#include "codegen/graph/math/indexing.h"
 
 namespace ingot {
 namespace {
@@ -70,12 +72,9 @@ Value renormalize(const Call& call) {
   return put_at(call.self(), {indices}, rows * where(is_less(most, norm), most / (norm + 1e-7), 1), Combine::kReplace);
 }
 
-Value one_hot(const Call& call) {
+Value one_hot_call(const Call& call) {
   require(call.integer("num_classes", -1) >= 0, "without num_classes its shape depends on data");
-  // A row of the identity, so that a class out of range is reported.
-  const Shape square = {call.size("num_classes"), call.size("num_classes")};
-  const Index at = axis_variables(square);
-  return take_slices(formula(call.graph(), DType::kI64, square, equal(at[0], at[1])), 0, call.self());
+  return one_hot(call.self(), call.size("num_classes"));
 }
 
 }  // namespace
@@ -88,7 +87,7 @@ void add_embedding_operators(OperatorTable& table) {
   table.add("embedding_bag", [](const Call& c) { return embedding_bag(c, true); });
   table.add("_embedding_bag _embedding_bag_forward_only", [](const Call& c) { return embedding_bag(c, false); });
   table.add("embedding_renorm", renormalize);
-  table.add("one_hot", one_hot);
+  table.add("one_hot", one_hot_call);
 }
 
 }  // namespace ingot

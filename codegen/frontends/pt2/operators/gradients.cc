@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/indexing.h"
 
 namespace ingot {
 namespace {

@@ -2,82 +2,10 @@
 #include <algorithm>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/indexing.h"
 
 namespace ingot {
 namespace {
-
-struct Selection {
-  Shape shape;
-  op::Lookup lookup;
-  Values positions;
-};
-
-// NumPy's advanced indexing: the index tensors broadcast together, and their axes stand where the indexed axes
-// stood, or first if those are not adjacent.
-Selection select_by_tensors(Value x, OptionalValues indices, bool negative_wraps) {
-  require(indices.size() <= x.rank(), "it has more indices than axes");
-  indices.resize(x.rank());
-  Axes indexed;
-  Values given;
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    const std::optional<Value>& index = indices[axis];
-    if (!index) continue;
-    require(is_signed(index->dtype()), "indexing by a mask gives a shape that depends on data");
-    indexed.push_back(axis);
-    given.push_back(*index);
-  }
-  require(!given.empty(), "it has no index");
-  given = broadcast_all(given);
-  const auto block_rank = static_cast<int>(given[0].rank());
-  const auto block_start = static_cast<int>(indexed.back() - indexed[0] + 1 == indexed.size() ? indexed[0] : 0);
-
-  Selection selection{{}, {{}, {}, negative_wraps}, {}};
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (!indices[axis]) selection.shape.push_back(x.size(axis));
-  }
-  selection.shape.insert(selection.shape.begin() + block_start, given[0].shape().begin(), given[0].shape().end());
-  Index rest = axis_variables(selection.shape);
-  const Index block(rest.begin() + block_start, rest.begin() + block_start + block_rank);
-  rest.erase(rest.begin() + block_start, rest.begin() + block_start + block_rank);
-  for (size_t axis = 0, kept = 0; axis < x.rank(); ++axis) {
-    const size_t count = selection.positions.size();
-    selection.lookup.index.push_back(indices[axis] ? lookup_variable(count, x.size(axis)) : rest[kept++]);
-    if (!indices[axis]) continue;
-    selection.lookup.bounds.push_back(x.size(axis));
-    selection.positions.push_back(view(given[count], selection.shape, block));
-  }
-  return selection;
-}
-
-Selection select_slices(Value x, size_t axis, Value index) {
-  OptionalValues indices(axis);
-  indices.emplace_back(index);
-  return select_by_tensors(x, indices, false);
-}
-
-op::Lookup along(Value x, size_t axis, Value index) {
-  require(index.rank() == x.rank(), "its index must have the tensor's rank");
-  for (size_t other = 0; other < x.rank(); ++other) {
-    if (other != axis)
-      x.graph->require_at_run_time(at_least(x.size(other), index.size(other)),
-                                   "an index tensor must not be larger than what it indexes");
-  }
-  op::Lookup lookup{axis_variables(index.shape()), {x.size(axis)}};
-  lookup.index[axis] = lookup_variable(0, x.size(axis));
-  return lookup;
-}
-
-Value put(Value x, const Selection& selection, Value values, Combine combine) {
-  while (values.rank() > selection.shape.size()) values = pick(values, 0, 0);
-  return scatter(x, broadcast_to(cast(values, x.dtype()), selection.shape), selection.lookup, selection.positions,
-                 combine);
-}
-
-// The next slices of `source`, in order, wherever the mask holds.
-Value spread_by_mask(Value mask, Value source) {
-  const Value order = scan(Combine::kSum, cast(flattened(mask), DType::kI64), 0);
-  return take_slices(source, 0, where(mask, reshape(order, mask.shape()) - 1, 0));
-}
 
 // Assigning through a mask leaves the shape alone, so it need not count the mask's elements.
 Value put_by_mask(Value x, size_t axis, Value mask, Value values, bool accumulate) {
@@ -121,9 +49,9 @@ using Writer = Value (*)(const Call& call, Value x, Value values, Combine combin
 
 Value write_slices(const Call& call, Value x, Value values, Combine combine) {
   const Value whole = at_least_vector(x);
-  Selection selection = select_slices(whole, call.axis("dim", x.rank()), at_least_vector(call.tensor("index")));
   // Of the operators that write slices, only index_fill counts from the end.
-  selection.lookup.negative_wraps = call.has("value");
+  const Selection selection =
+      select_slices(whole, call.axis("dim", x.rank()), at_least_vector(call.tensor("index")), call.has("value"));
   return reshape(put(whole, selection, values, combine), x.shape());
 }
 
@@ -161,41 +89,17 @@ Value take_along_dim(const Call& call) {
   index = broadcast_to(index, shape);
   shape[axis] = x.size(axis);
   x = broadcast_to(x, shape);
-  op::Lookup lookup = along(x, axis, index);
-  lookup.negative_wraps = true;
-  return reshape(gather(x, index.shape(), lookup, {index}), call.result().shape);
-}
-
-Value read(Value x, const Selection& selection) {
-  return gather(x, selection.shape, selection.lookup, selection.positions);
+  return reshape(take(x, select_along(x, axis, index, true)), call.result().shape);
 }
 
 }  // namespace
 
-Value take_along(Value x, size_t axis, Value index) {
-  const Value positions = at_least_vector(index);
-  x = at_least_vector(x);
-  return reshape(gather(x, positions.shape(), along(x, axis, positions), {positions}), index.shape());
-}
-
-Value take_slices(Value x, size_t axis, Value index) { return read(x, select_slices(x, axis, index)); }
-
-Value take_at(Value x, const OptionalValues& indices) { return read(x, select_by_tensors(x, indices, false)); }
-
-Value put_at(Value x, const OptionalValues& indices, Value values, Combine combine) {
-  return put(x, select_by_tensors(x, indices, false), values, combine);
-}
-
-Value put_along(Value x, size_t axis, Value index, Value values, Combine combine) {
-  return scatter(x, broadcast_to(values, index.shape()), along(x, axis, index), {index}, combine);
-}
-
 void add_indexing_operators(OperatorTable& table) {
   table.add("index _unsafe_index", [](const Call& c) {
-    return read(c.self(), select_by_tensors(c.self(), c.optional_tensors("indices"), true));
+    return take(c.self(), select_by_tensors(c.self(), c.optional_tensors("indices"), true));
   });
   table.add("take", [](const Call& c) {
-    return read(flattened(c.self()), select_by_tensors(flattened(c.self()), {c.tensor("index")}, true));
+    return take(flattened(c.self()), select_by_tensors(flattened(c.self()), {c.tensor("index")}, true));
   });
   table.add("take_along_dim", take_along_dim);
   table.add("index_select", [](const Call& c) {

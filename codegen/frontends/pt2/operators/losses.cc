@@ -1,53 +1,31 @@
 // Losses, as a model that scores its own output computes them.
+#include <array>
 #include <numbers>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/indexing.h"
+#include "codegen/graph/math/losses.h"
 
 namespace ingot {
 namespace {
 
-enum Reduction : int64_t { kNone, kMean, kSum };
-
-Value reduced(const Call& call, Value losses) {
-  const int64_t reduction = call.integer("reduction", kMean);
-  if (reduction == kNone) return losses;
-  return reduction == kMean ? mean(losses, all_axes(losses)) : sum(losses, all_axes(losses));
+LossReduction reduction_of(const Call& call) {
+  constexpr std::array kByCode = {LossReduction::kNone, LossReduction::kMean, LossReduction::kSum};
+  return kByCode.at(call.integer("reduction", 1));
 }
 
 Value weighted(const Call& call, Value losses) { return losses * call.operand("weight", losses.dtype(), 1); }
 
-// The loss, and the total weight of its samples. `offset` is subtracted from the scores of each sample, which spares
-// cross entropy from storing log-probabilities.
-Values class_loss(const Call& call, Value scores, Value offset) {
-  const size_t axis = scores.rank() > 1 ? 1 : 0;
-  Value target = call.tensor("target");
-  const double smoothing = call.real("label_smoothing", 0);
-  const Value class_weights = broadcast_to(call.operand("weight", scores.dtype(), 1), {scores.size(axis)});
-  const Value of_class = (offset - scores) * along_axis(class_weights, axis, scores.rank());
-  const Value ignored_class = call.operand("ignore_index", DType::kI64, -100);
-  if (is_float(target.dtype())) {
-    const Value shares =
-        cast(target, scores.dtype()) * (1 - smoothing) + smoothing / number_like(scores, scores.size(axis));
-    return {reduced(call, sum(of_class * shares, {axis}))};
-  }
-  target = cast(scores.rank() == 1 ? reshape(target, {}) : target, DType::kI64);
-  const Value ignored = is_equal(target, ignored_class);
-  const Value safe_target = where(ignored, 0, target);
-  const Value weight =
-      where(ignored, 0, call.has("weight") ? take_slices(class_weights, 0, safe_target) : number_like(scores, 1));
-  Value loss = pick(offset - take_along(scores, axis, unsqueeze(safe_target, axis)), axis, 0) * weight;
-  if (smoothing != 0) loss = loss * (1 - smoothing) + mean(of_class, {axis}) * smoothing;
-  loss = where(ignored, 0, loss);
-  const Value total_weight = sum(weight, all_axes(weight));
-  const int64_t reduction = call.integer("reduction", kMean);
-  if (reduction == kNone) return {loss, scores.rank() > 1 ? number_like(scores, 0) : total_weight};
-  return {reduction == kMean ? sum(loss, all_axes(loss)) / total_weight : sum(loss, all_axes(loss)), total_weight};
+Values class_loss_call(const Call& call, Value scores, Value offset) {
+  return class_loss(scores, offset, call.tensor("target"),
+                    {call.optional_tensor("weight"), call.operand("ignore_index", DType::kI64, -100),
+                     call.real("label_smoothing", 0), reduction_of(call)});
 }
 
 Values cross_entropy(const Call& call) {
   const Value x = wide_self(call);
   const auto [peak, log_sum] = log_sum_exp_parts(x, x.rank() > 1 ? 1 : 0);
-  return class_loss(call, x, peak + log_sum);
+  return class_loss_call(call, x, peak + log_sum);
 }
 
 Value error(const Call& call) { return abs_of(wide_self(call) - wide_operand(call, 1)); }
@@ -133,7 +111,7 @@ Value multi_margin(const Call& call) {
   if (call.real("p", 1) == 2) excess = excess * excess;
   if (call.has("weight")) excess = excess * take_slices(flattened(call.operand("weight", x.dtype())), 0, target);
   const Value loss = mean(where(is_equal(positions(call.graph(), x.shape(), 1), target), 0, excess), {1});
-  return call.integer("reduction", kMean) == kNone ? reshape(loss, call.result().shape) : loss;
+  return reduction_of(call) == LossReduction::kNone ? reshape(loss, call.result().shape) : loss;
 }
 
 }  // namespace
@@ -141,9 +119,9 @@ Value multi_margin(const Call& call) {
 void add_loss_operators(OperatorTable& table) {
   table.add_multiple("cross_entropy_loss", cross_entropy);
   table.add_multiple("nll_loss nll_loss_nd nll_loss2d nll_loss_forward nll_loss2d_forward",
-                     [](const Call& c) { return class_loss(c, wide_self(c), number_like(wide_self(c), 0)); });
+                     [](const Call& c) { return class_loss_call(c, wide_self(c), number_like(wide_self(c), 0)); });
   const auto add = [&](const char* names, Value (*of_each)(const Call&)) {
-    table.add(names, [of_each](const Call& c) { return reduced(c, of_each(c)); });
+    table.add(names, [of_each](const Call& c) { return reduce_losses(of_each(c), reduction_of(c)); });
   };
   add("l1_loss", error);
   add("mse_loss", [](const Call& c) { return error(c) * error(c); });

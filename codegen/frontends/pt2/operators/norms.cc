@@ -1,67 +1,46 @@
-// Norms and softmax. Fusion turns each into a single pass over its rows.
+// Norms and softmax.
 #include <cfloat>
 #include <cmath>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/norms.h"
 
 namespace ingot {
 namespace {
 
-Value affine(const Call& call, Value x, bool per_channel) {
-  const auto parameter = [&](const char* name) {
-    const Value value = call.operand(name, x.dtype());
-    return per_channel ? along_axis(value, 1, x.rank()) : value;
-  };
-  if (call.has("weight")) x = x * parameter("weight");
-  return call.has("bias") ? x + parameter("bias") : x;
+Affine affine_of(const Call& call) { return {call.optional_tensor("weight"), call.optional_tensor("bias")}; }
+
+Axes normalized_axes(const Call& call) {
+  return trailing_axes(call.sizes("normalized_shape").size(), call.self().rank());
 }
 
-Values layer_norm(const Call& call) {
+Values layer_norm_call(const Call& call) {
   call.ignore("cudnn_enable");
-  const Value x = wide_self(call);
-  Values results =
-      standardize(x, trailing_axes(call.sizes("normalized_shape").size(), x.rank()), call.real("eps", 1e-5));
-  results[0] = affine(call, results[0], false);
-  return results;
+  const Normalized normal = layer_norm(wide_self(call), normalized_axes(call), call.real("eps", 1e-5), affine_of(call));
+  return {normal.result, normal.mean, normal.scale};
 }
 
-Values rms_norm(const Call& call) {
+Values rms_norm_call(const Call& call) {
   const Value x = wide_self(call);
-  const Axes axes = trailing_axes(call.sizes("normalized_shape").size(), x.rank());
   const double epsilon = call.real("eps", x.dtype() == DType::kF64 ? DBL_EPSILON : FLT_EPSILON);
-  const Value scale = unary(ScalarOp::rsqrt, mean(x * x, axes, true) + epsilon);
-  return {affine(call, x * scale, false), scale};
+  const Normalized normal = rms_norm(x, normalized_axes(call), epsilon, affine_of(call));
+  return {normal.result, normal.scale};
 }
 
-Values group_norm(const Call& call) {
+Values group_norm_call(const Call& call) {
   for (const char* name : {"cudnn_enabled", "N", "C", "HxW"}) call.ignore(name);
-  const Value x = wide_self(call);
   const Expr groups = call.size(call.has("group") ? "group" : "num_groups");
-  Shape grouped = x.shape();
-  grouped.at(1) = floor_div(x.size(1), groups);
-  grouped.insert(grouped.begin() + 1, groups);
-  const Values parts =
-      standardize(reshape(x, grouped), trailing_axes(x.rank() - 1, x.rank() + 1), call.real("eps", 1e-5));
-  return {affine(call, reshape(parts[0], x.shape()), true), reshape(parts[1], {x.size(0), groups}),
-          reshape(parts[2], {x.size(0), groups})};
-}
-
-Value with_running_statistics(const Call& call) {
-  const Value x = wide_self(call);
-  const DType type = x.dtype();
-  const Value scale = call.operand("weight", type, 1) / sqrt_of(call.operand("running_var", type) + call.real("eps"));
-  const Value shift = call.operand("bias", type, 0) - call.operand("running_mean", type) * scale;
-  if (element_count(x.shape()) == 0) return x;
-  require(x.rank() >= 2, "its input has no channel axis");
-  return x * along_axis(scale, 1, x.rank()) + along_axis(shift, 1, x.rank());
+  const Normalized normal = group_norm(wide_self(call), groups, call.real("eps", 1e-5), affine_of(call));
+  return {normal.result, normal.mean, normal.scale};
 }
 
 // A layer that tracks no statistics uses the input's own even in evaluation. One that would update them is training.
-Values channel_norm(const Call& call, bool own_statistics, bool over_batch) {
+Values channel_norm_call(const Call& call, bool own_statistics, bool over_batch) {
   call.ignore("momentum");
   call.ignore("cudnn_enabled");
   if (!own_statistics) {
-    Values results = {with_running_statistics(call)};
+    Values results = {batch_norm(wide_self(call), call.tensor("running_mean"), call.tensor("running_var"),
+                                 call.real("eps"), affine_of(call))};
     for (size_t i = 1; i < call.results.size() && element_count(call.result(i).shape) == 0; ++i) {
       results.push_back(constant(call.graph(), call.result(i).dtype, call.result(i).shape, 0.0));
     }
@@ -69,9 +48,9 @@ Values channel_norm(const Call& call, bool own_statistics, bool over_batch) {
   }
   require(!call.has("running_mean") && !call.has("running_var"), kTrainingMode);
   const Value x = wide_self(call);
-  const Values parts =
-      standardize(x, over_batch ? all_axes_but(x, 1) : trailing_axes(x.rank() - 2, x.rank()), call.real("eps"));
-  return {affine(call, parts[0], true), flattened(parts[1]), flattened(parts[2])};
+  const Axes axes = over_batch ? all_axes_but(x, 1) : trailing_axes(x.rank() - 2, x.rank());
+  const Normalized normal = channel_norm(x, axes, call.real("eps"), affine_of(call));
+  return {normal.result, flattened(normal.mean), flattened(normal.scale)};
 }
 
 Values weight_norm(const Call& call) {
@@ -94,36 +73,18 @@ Value safe_softmax(const Call& call) {
                softmax_call(call));
 }
 
-Value log_softmax(Value x, size_t axis) {
-  if (x.rank() == 0) return reshape(log_softmax(reshape(x, {1}), 0), {});
-  if (x.size(axis) == 0) return x;
-  const auto [peak, log_sum] = log_sum_exp_parts(x, axis);
-  return x - peak - log_sum;
-}
-
 }  // namespace
 
-Values standardize(Value x, const Axes& axes, double epsilon) {
-  const Value centre = mean(x, axes, true);
-  const Value centred = x - centre;
-  const Value scale = unary(ScalarOp::rsqrt, mean(centred * centred, axes, true) + epsilon);
-  return {centred * scale, centre, scale};
-}
-
-std::pair<Value, Value> log_sum_exp_parts(Value x, size_t axis) {
-  const Value peak = reduce(Combine::kMax, x, {axis}, true);
-  return {peak, log_of(sum(exp_of(x - peak), {axis}, true))};
-}
-
 void add_norm_operators(OperatorTable& table) {
-  table.add_multiple("layer_norm native_layer_norm", layer_norm);
-  table.add_multiple("rms_norm _fused_rms_norm", rms_norm);
-  table.add_multiple("group_norm native_group_norm", group_norm);
+  table.add_multiple("layer_norm native_layer_norm", layer_norm_call);
+  table.add_multiple("rms_norm _fused_rms_norm", rms_norm_call);
+  table.add_multiple("group_norm native_group_norm", group_norm_call);
   table.add_multiple(
       "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional "
       "_native_batch_norm_legit_no_training _batch_norm_no_update",
-      [](const Call& c) { return channel_norm(c, c.flag("training"), true); });
-  table.add_multiple("instance_norm", [](const Call& c) { return channel_norm(c, c.flag("use_input_stats"), false); });
+      [](const Call& c) { return channel_norm_call(c, c.flag("training"), true); });
+  table.add_multiple("instance_norm",
+                     [](const Call& c) { return channel_norm_call(c, c.flag("use_input_stats"), false); });
   table.add_multiple("_weight_norm _weight_norm_interface", weight_norm);
   table.add("_safe_softmax", safe_softmax);
   table.add("softmax _softmax special_softmax", softmax_call);

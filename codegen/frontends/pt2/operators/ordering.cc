@@ -1,8 +1,9 @@
 // Scans, sorting, and what follows from sorted order.
 #include <cmath>
-#include <ranges>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/indexing.h"
+#include "codegen/graph/math/ordering.h"
 
 namespace ingot {
 namespace {
@@ -31,27 +32,14 @@ Value running_log_sum(const Call& call) {
   return x;
 }
 
-Values sorted_with_order(Value x, size_t axis, bool descending) {
-  const Value order = argsort(x, axis, descending);
-  return {take_along(x, axis, order), order};
-}
-
 Values sort(const Call& call) {
   call.ignore("stable");
   return sorted_with_order(call.self(), own_axis(call), call.flag("descending"));
 }
 
-Values top_k(const Call& call) {
+Values top_k_call(const Call& call) {
   call.ignore("sorted");
-  const Value x = call.self();
-  const size_t axis = own_axis(call);
-  const Expr k = call.size("k");
-  Value order = argsort(x, axis, call.flag("largest", true));
-  if (x.rank() > 0) {
-    call.graph().require_at_run_time(at_least(x.size(axis), k), "topk's k must not exceed its axis");
-    order = slice(order, axis, 0, k);
-  }
-  return {take_along(x, axis, order), order};
+  return top_k(call.self(), own_axis(call), call.size("k"), call.flag("largest", true));
 }
 
 // Each row's element of the given rank, and its place.
@@ -158,20 +146,6 @@ Value fixed_count_nonzero(const Call& call) {
 
 }  // namespace
 
-// A binary search, unrolled. Its tests are negated so that a NaN lands after every number.
-Value count_below(Value sorted, Value values, bool or_equal) {
-  const size_t last = sorted.rank() - 1;
-  Value count = constant(*values.graph, DType::kI64, values.shape(), 0.0);
-  const Value size = number_like(count, sorted.size(last));
-  const std::vector<int64_t> steps = powers_of_two_within(*values.graph, sorted.size(last));
-  for (const int64_t step : std::views::reverse(steps)) {
-    const Value next = smaller(count + static_cast<double>(step), size);
-    const Value element = last == 0 ? take_slices(sorted, 0, next - 1) : take_along(sorted, last, next - 1);
-    count = where(or_equal ? is_less(values, element) : is_at_most(values, element), count, next);
-  }
-  return count;
-}
-
 void add_ordering_operators(OperatorTable& table) {
   table.add("cumsum", [](const Call& c) { return scan(Combine::kSum, operand(c, 0), own_axis(c)); });
   table.add("cumprod", [](const Call& c) { return scan(Combine::kProduct, operand(c, 0), own_axis(c)); });
@@ -181,7 +155,7 @@ void add_ordering_operators(OperatorTable& table) {
   table.add_multiple("sort", sort);
   table.add("argsort", [](const Call& c) { return sort(c)[1]; });
   table.add("msort", [](const Call& c) { return sorted_with_order(c.self(), 0, false)[0]; });
-  table.add_multiple("topk", top_k);
+  table.add_multiple("topk", top_k_call);
   table.add_multiple("kthvalue", [](const Call& c) {
     return ranked(c, at_least_vector(c.self()), own_axis(c), c.operand("k", DType::kI64) - 1);
   });

@@ -2,6 +2,9 @@
 #include <cmath>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/arrange.h"
+#include "codegen/graph/math/indexing.h"
+#include "codegen/graph/math/ordering.h"
 
 namespace ingot {
 namespace {
@@ -28,28 +31,15 @@ Values extreme(const Call& call, Combine combine) {
           reduce_call(call, combine == Combine::kMax ? Combine::kArgMax : Combine::kArgMin, call.self())};
 }
 
-Values variance_and_mean(const Call& call) {
-  const Value x = wide_self(call);
-  const Axes axes = reduced_axes(call);
+Values variance_call(const Call& call) {
   const double correction = call.real("correction", call.flag("unbiased", true) ? 1 : 0);
-  Expr count = 1;
-  for (const size_t axis : axes) count = count * x.size(axis);
-  const Value centre = mean(x, axes, true);
-  const Value squares = reduce_call(call, Combine::kSum, (x - centre) * (x - centre));
-  return {squares / clamp_below(number_like(x, count) - correction, 0), reshape(centre, squares.shape())};
+  const auto [variance, centre] =
+      variance_and_mean(wide_self(call), reduced_axes(call), correction, call.flag("keepdim"));
+  return {variance, centre};
 }
 
 Value sum_without_nan(const Call& call) {
   return reduce_call(call, Combine::kSum, cast(where(is_nan(call.self()), 0, call.self()), call.result_dtype()));
-}
-
-Value log_sum_exp(const Call& call) {
-  const Value x = wide_self(call);
-  const Axes axes = reduced_axes(call);
-  Value peak = reduce(Combine::kMax, x, axes, true);
-  peak = where(is_infinite(peak), 0, peak);
-  const Value total = reduce_call(call, Combine::kSum, exp_of(x - peak));
-  return log_of(total) + reshape(peak, total.shape());
 }
 
 Value sum_to_size(const Call& call) {
@@ -61,8 +51,6 @@ Value sum_to_size(const Call& call) {
   std::erase_if(axes, [&](size_t axis) { return shape[axis] != 1; });
   return reshape(sum(x, axes), call.sizes("size"));
 }
-
-Value power_of(Value x, double exponent) { return apply(ScalarOp::pow, {x, constant_like(x, exponent)}); }
 
 Value vector_norm_call(const Call& call) {
   return vector_norm(wide_self(call), call.real(call.has("p") ? "p" : "ord", 2), reduced_axes(call),
@@ -150,14 +138,6 @@ void add_distances(OperatorTable& table) {
 
 }  // namespace
 
-Value vector_norm(Value x, double order, const Axes& axes, bool keep_axes) {
-  if (order == 0) return sum(cast(cast(x, DType::kBool), x.dtype()), axes, keep_axes);
-  if (order == 1 || element_count(x.shape()) == 0) return sum(abs_of(x), axes, keep_axes);
-  if (order == 2) return sqrt_of(sum(x * x, axes, keep_axes));
-  if (std::isinf(order)) return reduce(order > 0 ? Combine::kMax : Combine::kMin, abs_of(x), axes, keep_axes);
-  return power_of(sum(power_of(abs_of(x), order), axes, keep_axes), 1 / order);
-}
-
 void add_reduction_operators(OperatorTable& table) {
   add_distances(table);
   table.add("sum", [](const Call& c) { return reduce_call(c, Combine::kSum, operand(c, 0)); });
@@ -176,9 +156,9 @@ void add_reduction_operators(OperatorTable& table) {
   table.add("argmin", [](const Call& c) { return reduce_call(c, Combine::kArgMin, c.self()); });
   table.add_multiple("max", [](const Call& c) { return extreme(c, Combine::kMax); });
   table.add_multiple("min", [](const Call& c) { return extreme(c, Combine::kMin); });
-  table.add_multiple("var var_mean prims.var", variance_and_mean);
+  table.add_multiple("var var_mean prims.var", variance_call);
   table.add_multiple("std std_mean", [](const Call& c) {
-    const Values results = variance_and_mean(c);
+    const Values results = variance_call(c);
     return Values{sqrt_of(results[0]), results[1]};
   });
   table.add("nansum", sum_without_nan);
@@ -189,7 +169,8 @@ void add_reduction_operators(OperatorTable& table) {
   table.add("count_nonzero", [](const Call& c) {
     return reduce_call(c, Combine::kSum, cast(cast(c.self(), DType::kBool), DType::kI64));
   });
-  table.add("logsumexp special_logsumexp", log_sum_exp);
+  table.add("logsumexp special_logsumexp",
+            [](const Call& c) { return log_sum_exp(wide_self(c), reduced_axes(c), c.flag("keepdim")); });
   table.add("sum_to_size", sum_to_size);
   table.add("trace", [](const Call& c) { return sum(diagonal(operand(c, 0), 0, 0, 1), {0}); });
   table.add("trapezoid trapz", [](const Call& c) { return sum(trapezoids(c), {c.axis("dim", c.self().rank(), -1)}); });

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/arrange.h"
 
 namespace ingot {
 namespace {
@@ -45,38 +46,7 @@ Value diagonal_call(const Call& call, Value x, int64_t first, int64_t second) {
   return diagonal(x, call.size("offset", 0), call.axis("dim1", x.rank(), first), call.axis("dim2", x.rank(), second));
 }
 
-Value embed_diagonal(Value x, Expr offset, size_t first, size_t second) {
-  Shape shape = without_last(x.shape(), 1);
-  for (const size_t axis : {std::min(first, second), std::max(first, second)}) {
-    require_axes(shape, axis);
-    shape.insert(shape.begin() + static_cast<int>(axis), x.shape().back() + max(offset, -offset));
-  }
-  const Index at = axis_variables(shape);
-  Index index;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (axis != first && axis != second) index.push_back(at[axis]);
-  }
-  index.push_back(min(at[first], at[second]));
-  return view(x, shape, index, equal(at[second] - at[first], offset));
-}
-
 }  // namespace
-
-Value diagonal(Value x, Expr offset, size_t first, size_t second) {
-  const Expr down = max(-offset, 0);
-  const Expr across = max(offset, 0);
-  Shape shape;
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (axis != first && axis != second) shape.push_back(x.size(axis));
-  }
-  shape.push_back(max(min(x.size(first) - down, x.size(second) - across), 0));
-  const Index at = axis_variables(shape);
-  Index index;
-  for (size_t axis = 0, kept = 0; axis < x.rank(); ++axis) {
-    index.push_back(axis == first ? at.back() + down : (axis == second ? at.back() + across : at[kept++]));
-  }
-  return view(x, shape, index);
-}
 
 void add_strided_operators(OperatorTable& table) {
   table.add("as_strided", [](const Call& c) { return strided_view(c, c.self()); }, Aliasing::kAlways);

@@ -2,16 +2,10 @@
 #include <algorithm>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/arrange.h"
 
 namespace ingot {
 namespace {
-
-// Python's rule for a slice bound: negative counts from the end, and the result is clamped.
-Expr slice_bound(Expr bound, Expr size) {
-  if (bound.range().low >= Range::kUnbounded / 2) return size;
-  if (bound.range().high <= -Range::kUnbounded / 2) return 0;
-  return select(less(bound, 0), max(bound + size, 0), min(bound, size));
-}
 
 Value reshape_to(Value x, Shape shape, const Shape& recorded) {
   const auto inferred = std::ranges::find(shape, Expr(-1));
@@ -154,13 +148,6 @@ Value unfold(const Call& call) {
 }
 
 }  // namespace
-
-Value slice_by_bounds(Value x, size_t axis, Expr from, Expr to, Expr step) {
-  const Expr start = slice_bound(from, x.size(axis));
-  return slice(x, axis, start, max(ceil_div(slice_bound(to, x.size(axis)) - start, step), 0), step);
-}
-
-Expr from_end(Expr position, Expr size) { return position + less(position, 0) * size; }
 
 void add_view_operators(OperatorTable& table) {
   const auto add_view = [&](const char* names, Value (*lower)(const Call&)) {

@@ -1,0 +1,12 @@
+# The mathematics that front ends share. It knows no front end's operators.
+cc_library(
+    name = "math",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//codegen/frontends:__subpackages__",
+        "//codegen/passes:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//codegen/graph"],
+)
