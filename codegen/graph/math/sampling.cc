@@ -50,16 +50,18 @@ class GridSampler {
   // Sums over the taps of this axis and the later ones. The result is channels-last.
   Value sum_over(size_t axis, OptionalValues indices, Value weight, Value inside) const {
     if (axis == image_.rank()) {
-      return where(unsqueeze(inside, inside.rank()),
-                   to_compute_type(take_at(image_, indices)) * unsqueeze(weight, weight.rank()), 0);
+      const Value share = unsqueeze(weight, weight.rank());
+      const Value weighted = to_compute_type(take_at(image_, indices)) * share;
+      return where(unsqueeze(inside, inside.rank()), weighted, 0);
     }
     Value total = number_like(grid_, 0);
     indices.emplace_back();
     for (const Tap& tap : taps(axis)) {
       indices.back() = clamped_index(tap.position, image_.size(axis));
-      const Value within =
-          both(is_less(-1, tap.position), is_less(tap.position, number_like(grid_, image_.size(axis))));
-      total = total + sum_over(axis + 1, indices, weight * tap.weight, both(inside, within));
+      // One node to a statement: compilers differ in the order of a call's arguments, and kernels follow the nodes'.
+      const Value before_end = is_less(tap.position, number_like(grid_, image_.size(axis)));
+      const Value within = both(inside, both(is_less(-1, tap.position), before_end));
+      total = total + sum_over(axis + 1, indices, weight * tap.weight, within);
     }
     return total;
   }
