@@ -1,10 +1,11 @@
 """Compares the cost model's choices with the other configurations that `ingot tune` tries."""
 
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from library import TOOL, compile_export
+import ingot
 from measure import Results
 
 TRIED_BY_TUNE = 12
@@ -15,7 +16,7 @@ Alternatives = dict[str, dict[str, Path]]
 
 def compile_alternatives(folder: Path) -> Alternatives:
     model = folder / "model.pt2"
-    listing = subprocess.check_output([TOOL, "inspect", model, "--candidates"], text=True)
+    listing = subprocess.check_output([sys.executable, "-m", "ingot", "inspect", model, "--candidates"], text=True)
     alternatives: Alternatives = {}
     for number, line in enumerate(listing.splitlines()):
         problem, configurations = line.split(": ")
@@ -23,7 +24,8 @@ def compile_alternatives(folder: Path) -> Alternatives:
             name = f"{number}_{configuration}"
             tuning = folder / f"{name}.txt"
             tuning.write_text(f"ingot tuning 1\n{problem}: {configuration}\n")
-            alternatives.setdefault(problem, {})[configuration] = compile_export(model, folder / name, tuning)
+            bundle = ingot.compile(model, output=folder / name, target="cuda:sm_90a", tuning=tuning)
+            alternatives.setdefault(problem, {})[configuration] = bundle
     return alternatives
 
 

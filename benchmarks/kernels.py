@@ -10,11 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import ingot
 import torch
 from alternatives import Alternatives, compare_with_tuned, compile_alternatives
+from bundles import compile_module
 from kernel_bars import copy_share, print_bars, speed
 from kernel_cases import FAMILIES, Case, Function
-from library import Library, compile_module
 from measure import (
     Job,
     Results,
@@ -75,11 +76,8 @@ def time_case(case: Case, bundle: Path, peers: dict[str, Function], alternatives
     outputs = [[torch.empty(x.shape, dtype=x.dtype, device="cuda") for x in own] for _ in sets]
 
     def check_and_time(bundle: Path) -> float:
-        with contextlib.closing(Library(bundle)) as library:
-            return check_and_time_library(library)
-
-    def check_and_time_library(library: Library) -> float:
-        calls = [library.bind(given, wanted) for given, wanted in zip(sets, outputs, strict=True)]
+        runner = ingot.load(bundle).runner()
+        calls = [functools.partial(runner.run, given, wanted) for given, wanted in zip(sets, outputs, strict=True)]
         for output in outputs[0]:
             output.fill_(torch.nan)
         calls[0]()

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import ingot
 import torch
-from library import Library, compile_module
+from bundles import compile_module
 from measure import (
     Job,
     Results,
@@ -32,13 +33,16 @@ PEERS = ["eager", "compile", "aoti", "aoti_tuned"]
 Timer = Callable[[], Results]
 
 
-def time_changing_shapes(library: Library, x: Tensor, result: Tensor) -> Results:
+def time_changing_shapes(runner: ingot.Runner, x: Tensor, result: Tensor) -> Results:
     """The mean of 100 runs at lengths not seen before, and of plain launches at those lengths once they are known."""
     stream = torch.cuda.current_stream()
     first: list[float] = []
     again: list[float] = []
     for shortest in range(TOKENS - 100, TOKENS, 10):
-        calls = [library.bind([x[:, :length]], [result[:, :length]]) for length in range(shortest, shortest + 10)]
+        calls = [
+            functools.partial(runner.run, [x[:, :length]], [result[:, :length]])
+            for length in range(shortest, shortest + 10)
+        ]
         for times, call in itertools.product((first, again), calls):
             start = time.perf_counter()
             call()
@@ -52,10 +56,10 @@ def time_ingot(folder: Path, name: str, batch: int, dynamic: bool = False, targe
     example, sizes = x, None
     if dynamic:
         example, sizes = x.repeat(2, 1), ({0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=512)},)
-    library = Library(compile_module(folder, model, [example], sizes, target))
+    runner = ingot.load(compile_module(folder, model, [example], sizes, target)).runner()
     own = model(x)
     result = torch.full(own.shape, torch.nan, dtype=own.dtype, device="cuda")
-    call = library.bind([x], [result])
+    call = functools.partial(runner.run, [x], [result])
     exact = model.double()(x.double() if x.is_floating_point() else x)
     # The first run launches plainly, and later ones replay a graph.
     for _ in range(3):
@@ -66,7 +70,8 @@ def time_ingot(folder: Path, name: str, batch: int, dynamic: bool = False, targe
     torch.cuda.empty_cache()
     return lambda: {
         "plain": latency(call),
-        **(time_changing_shapes(library, x, result) if dynamic and batch == 1 else {}),
+        **(time_changing_shapes(runner, x, result) if dynamic and batch == 1 else {}),
+        "graph": latency(captured(call)),
     }
 
 
@@ -116,20 +121,19 @@ def time_decode(folder: Path, mode: str) -> Timer:
 
     length = torch.export.Dim("length", max=CACHED_TOKENS)
     wrapped = Positional()
-    library = Library(
-        compile_module(folder, wrapped, (prompt[0][:, :2].clone(), prompt[1][:2].clone()), ({1: length}, {0: length}))
-    )
+    example = (prompt[0][:, :2].clone(), prompt[1][:2].clone())
+    runner = ingot.load(compile_module(folder, wrapped, example, ({1: length}, {0: length}))).runner()
     prefill, own = wrapped(*prompt), wrapped(*step)
     result = torch.empty_like(own)
-    library.bind(prompt, [prefill])()
-    call = library.bind(step, [result])
+    runner.run(prompt, [prefill])
+    call = functools.partial(runner.run, step, [result])
     call()
     exact = copy.deepcopy(model.model).double()(torch.cat([prompt[0], step[0]], 1), use_cache=False).logits[:, -1:]
     check_accuracy(result, own, exact)
     config = model.model.config
     cache_bytes = 4 * config.num_hidden_layers * config.num_key_value_heads * config.head_dim * CACHED_TOKENS
     read = sum(weight.nbytes for weight in model.parameters()) + cache_bytes
-    return lambda: {"plain": latency(call), "floor": read / copy_bandwidth()}
+    return lambda: {"plain": latency(call), "graph": latency(captured(call)), "floor": read / copy_bandwidth()}
 
 
 def make_jobs(options: argparse.Namespace) -> dict[str, Job]:
@@ -159,7 +163,7 @@ def print_table(results: Results) -> None:
     def cell(result: Results | None, key: str) -> str:
         return f"{result[key]:.0f}" if result and key in result else "missing"
 
-    print(f"{describe_machine()}. Microseconds; each peer plainly / replayed in a CUDA graph.\n")
+    print(f"{describe_machine()}. Microseconds; each plainly / replayed in a CUDA graph.\n")
     print(
         "| model, batch | Ingot | " + " | ".join(PEERS) + " | Ingot / best peer |\n" + "| --- " * (len(PEERS) + 3) + "|"
     )
@@ -169,9 +173,9 @@ def print_table(results: Results) -> None:
             continue
         peers = [results.get(f"{name} {batch} {mode}") for mode in PEERS]
         times = [peer[key] for peer in peers if peer for key in ("plain", "graph") if key in peer]
-        ratio = own["plain"] / min(times) if times and "plain" in own else None
-        cells = [f"{cell(peer, 'plain')} / {cell(peer, 'graph')}".replace("missing / ", "") for peer in peers]
-        cells = [f"{name} {batch}", own.get("error") or cell(own, "plain"), *cells, f"{ratio:.2f}" if ratio else ""]
+        ratio = min(own["plain"], own["graph"]) / min(times) if times and "graph" in own else None
+        cells = [f"{cell(peer, 'plain')} / {cell(peer, 'graph')}".replace("missing / ", "") for peer in [own, *peers]]
+        cells = [f"{name} {batch}", own.get("error") or cells[0], *cells[1:], f"{ratio:.2f}" if ratio else ""]
         print(f"| {' | '.join(cells)} |")
         if ratio and name in MODELS:
             ratios.setdefault(batch, []).append(ratio)
@@ -179,19 +183,19 @@ def print_table(results: Results) -> None:
     for batch, values in ratios.items():
         print(f"- Batch {batch}: geometric mean {geometric_mean(values):.2f}, worst {max(values):.2f}.")
     for batch in (1, 32):
-        static, dynamic = (results.get(f"bert {batch} {mode}", {}).get("plain") for mode in ("ingot", "dynamic"))
+        static, dynamic = (results.get(f"bert {batch} {mode}", {}).get("graph") for mode in ("ingot", "dynamic"))
         if static and dynamic:
             print(f"- bert with dynamic batch and length, at batch {batch}: {dynamic / static:.2f} of its static time.")
         own, peer = results.get(f"bert {batch} sm_80", {}), results.get(f"bert {batch} aoti", {})
         if own:
-            ratio = f"{own['plain'] / peer['graph']:.2f}" if "plain" in own and "graph" in peer else "an unknown share"
-            time_or_error = own.get("error") or f"{cell(own, 'plain')} µs, {ratio} of aoti's time in a graph"
+            ratio = f"{own['graph'] / peer['graph']:.2f}" if "graph" in own and "graph" in peer else "an unknown share"
+            time_or_error = own.get("error") or f"{cell(own, 'graph')} µs, {ratio} of aoti's time in a graph"
             print(f"- bert through sm_80's PTX, at batch {batch}: {time_or_error}.")
     if "new_shapes" in (changing := results.get("bert 1 dynamic", {})):
         new, known = changing["new_shapes"], changing["known_shapes"]
         print(f"- 100 runs of it at new lengths average {new:.0f} µs, against {known:.0f} µs for plain launches.")
     if "floor" in (decode := results.get("decode 1 ingot", {})):
-        print(f"- decode reads its weights and cache at {decode['floor'] / decode['plain']:.2f} of copy bandwidth.")
+        print(f"- decode reads its weights and cache at {decode['floor'] / decode['graph']:.2f} of copy bandwidth.")
 
 
 def main() -> None:

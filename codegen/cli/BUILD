@@ -1,5 +1,3 @@
-load("//tools:embed.bzl", "embedded_files")
-
 cc_library(
     name = "commands",
     srcs = glob(
@@ -8,11 +6,7 @@ cc_library(
     ),
     hdrs = glob(["*.h"]),
     visibility = ["//tests:__subpackages__"],
-    deps = [
-        ":demo_files",
-        ":triton_backend_files",
-        "//codegen/driver",
-    ],
+    deps = ["//codegen/driver"],
 )
 
 cc_binary(
@@ -26,14 +20,4 @@ cc_binary(
         ":commands",
         "@deps//:cli11",
     ],
-)
-
-embedded_files(
-    name = "demo_files",
-    srcs = ["//examples/demo:model"],
-)
-
-embedded_files(
-    name = "triton_backend_files",
-    srcs = ["//runtime/triton_server:libtriton_ingot.so"],
 )

@@ -3,7 +3,6 @@
 #include <cstdio>
 
 #include "codegen/cli/commands.h"
-#include "codegen/cli/serving_commands.h"
 #include "codegen/support/error.h"
 
 namespace ingot {
@@ -50,7 +49,7 @@ void add_compile(CLI::App& app) {
 }
 
 void add_run(CLI::App& app) {
-  const auto [parser, options] = add_command(app, "run", "Run a bundle on tensors from a file", run_command);
+  const auto [parser, options] = add_command(app, "run", "Run a bundle on tensors from a file", run_on_files);
   parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
   parser
       ->add_option("--inputs", options->inputs,

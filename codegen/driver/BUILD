@@ -1,3 +1,5 @@
+load("//tools:embed.bzl", "embedded_files")
+
 cc_library(
     name = "driver",
     srcs = glob(["*.cc"]),
@@ -7,6 +9,8 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        ":demo_files",
+        ":triton_backend_files",
         "//codegen/emit",
         "//codegen/executors",
         "//codegen/frontends/pt2",
@@ -20,4 +24,14 @@ cc_library(
         "//device_overrides:registry",
         "//runtime/shipped:api",
     ],
+)
+
+embedded_files(
+    name = "demo_files",
+    srcs = ["//examples/demo:model"],
+)
+
+embedded_files(
+    name = "triton_backend_files",
+    srcs = ["//runtime/triton_server:libtriton_ingot.so"],
 )

@@ -18,4 +18,13 @@ struct ModelOptions {
   std::vector<std::string> kernels;
 };
 
+struct CompileOptions {
+  std::string input;
+  std::string output;
+  ModelOptions model;
+  std::optional<std::string> nvcc;
+  bool no_build = false;
+  bool no_weights = false;
+};
+
 }  // namespace ingot

@@ -5,5 +5,5 @@ filegroup(
         "expected.safetensors",
         "inputs.safetensors",
     ],
-    visibility = ["//codegen/cli:__pkg__"],
+    visibility = ["//codegen/driver:__pkg__"],
 )

@@ -16,7 +16,7 @@ cc_binary(
         "-Wl,--version-script=$(location exports.map)",
     ],
     linkshared = True,
-    visibility = ["//codegen/cli:__pkg__"],
+    visibility = ["//codegen/driver:__pkg__"],
     deps = [
         "//runtime/shipped:api",
         "@deps//:json",

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 import torch
-from harness import Bundle, ingot, relative_error
+from harness import Bundle, assert_close, ingot
 from stand_in import StandIn
 
 
@@ -61,4 +61,4 @@ def test_hopper_picks_its_own_kernels(bundle, tmp_path):
     model, x = model_and_input()
     picky = Bundle(tmp_path, model, [x], target="cuda:sm_90a")
     picky.path = rebuilt_with_only(bundle, tmp_path / "both", ".sm_90a.cubin")
-    assert relative_error(picky(x)["output_0"], model.float()(x.float()).detach()) < 2e-3
+    assert_close(picky(x)["output_0"], model.float()(x.float()).detach(), 2e-3)

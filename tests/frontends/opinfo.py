@@ -1,6 +1,6 @@
 """Checks Ingot against PyTorch's own operator samples (OpInfo), as exported and after run_decompositions().
 
-    PYTHONPATH=tests/support python tests/frontends/opinfo.py [--samples N] [--dtypes float32,int64] [--target host] [PATTERN...]
+    PYTHONPATH=tests/support python tests/frontends/opinfo.py [--samples N] [--dtypes LIST] [--target T] [PATTERN...]
 
 Many samples share one model, so that one compile serves them all. Exits with 1 if any is wrong or crashes.
 """

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from harness import Bundle, relative_error
+from harness import Bundle, assert_close
 from torch import nn
 from torch.export import Dim
 from torch.nn import functional
@@ -29,7 +29,7 @@ def test_layers_with_their_epilogues(tmp_path, target, dtype, tolerance):
     # One for each layer, and a change of layout at each end.
     assert "6 launches" in bundle.inspect()
     for x in (torch.randn(2, 40, 21, 27).to(dtype), torch.randn(3, 40, 21, 45).to(dtype)):
-        assert relative_error(bundle(x)["output_0"], exact(model, x)) < tolerance
+        assert_close(bundle(x)["output_0"], exact(model, x), tolerance)
 
 
 def test_other_ranks_and_filters_that_are_inputs(tmp_path, target):

@@ -6,7 +6,8 @@ import runpy
 
 import pytest
 import torch
-from harness import ROOT, Bundle, export, ingot, relative_error
+from harness import ROOT, Bundle, assert_close, export, ingot
+from row_cases import backward_inputs, forward, layer_norm_backward
 from torch.export import Dim
 from torch.nn import functional
 
@@ -20,7 +21,7 @@ def check(got, function, inputs):
     assert len(got) == len(expected)
     for position, exact in enumerate(expected):
         output = got[f"output_{position}"]
-        assert relative_error(output, exact) < TOLERANCES[output.dtype], position
+        assert_close(output, exact, TOLERANCES[output.dtype], f"output_{position}")
 
 
 def launches(bundle):
@@ -37,7 +38,7 @@ def test_norms_and_softmax(tmp_path, target, rows, width):
     inputs = (torch.randn(rows, width), torch.randn(rows, width) + 50, torch.randn(width))
     got = Bundle(tmp_path, norms, inputs, target=target)(*inputs)
     for position, expected in enumerate(norms(*(x.double() for x in inputs))):
-        assert relative_error(got[f"output_{position}"], expected) < 1e-5
+        assert_close(got[f"output_{position}"], expected, 1e-5)
 
 
 def test_small_terms_survive_beside_a_large_one(tmp_path, target):
@@ -68,18 +69,8 @@ def test_one_library_serves_every_width(tmp_path, target):
 def test_reductions_down_columns(tmp_path, target, shape):
     x = torch.randn(shape)
     got = Bundle(tmp_path, lambda x: (x.softmax(0), x.argmin(0)), (x,), target=target)(x)
-    assert relative_error(got["output_0"], x.double().softmax(0)) < 1e-6
+    assert_close(got["output_0"], x.double().softmax(0), 1e-6)
     assert torch.equal(got["output_1"], x.argmin(0))
-
-
-def forward(a, b, c, d, weight, classes):
-    """Each has a matrix of its own, and so a kernel of its own."""
-    return (
-        a.softmax(-1),
-        functional.cross_entropy(b, classes, reduction="none"),
-        functional.layer_norm(c, c.shape[1:], weight, weight.flip(0)),
-        functional.rms_norm(d[:, 3:], [d.shape[1] - 3], weight[2:-1], 1e-6),
-    )
 
 
 # Nine rows of an odd width start at every place within a 16-byte access.
@@ -104,16 +95,6 @@ def test_one_pass_statistics_keep_infinities_and_nans(tmp_path, target):
     got = Bundle(tmp_path, function, (x, x.clone(), offset), target=target)(x, x, offset)
     for position, exact in enumerate(function(x.double(), x.double(), offset.double())):
         torch.testing.assert_close(got[f"output_{position}"], exact.float(), rtol=2e-5, atol=1e-9, equal_nan=True)
-
-
-def layer_norm_backward(gradient, x, mean, scale, weight):
-    return aten.native_layer_norm_backward(gradient, x, x.shape[-1:], mean, scale, weight, weight, [True] * 3)
-
-
-def backward_inputs(rows, width, dtype):
-    gradient, x = torch.randn(2, *rows, width).to(dtype)
-    variance, mean = torch.var_mean(x.float(), -1, correction=0, keepdim=True)
-    return gradient.clone(), x.clone(), mean, variance.rsqrt(), torch.randn(width).to(dtype)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 from harness import TOOL, Bundle, output_of
-from rows_test import backward_inputs, forward, layer_norm_backward
+from row_cases import backward_inputs, forward, layer_norm_backward
 from torch.nn import functional
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")]

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import torch
 from harness import TOOL, export, ingot
-from rows_test import layer_norm_backward
+from row_cases import layer_norm_backward
 from stand_in import StandIn
 from torch.nn import functional
 

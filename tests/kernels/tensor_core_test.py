@@ -9,7 +9,7 @@ import re
 
 import pytest
 import torch
-from harness import Bundle, export, ingot, relative_error
+from harness import Bundle, assert_close, export, ingot, relative_error
 from torch import nn
 from torch.nn import functional
 
@@ -32,7 +32,7 @@ def check(bundle, model, inputs, taker):
     got, again = bundle(*inputs), bundle(*inputs)
     for position, wanted in enumerate(expected if isinstance(expected, list) else [expected]):
         name = f"output_{position}"
-        assert relative_error(got[name], wanted) < TOLERANCE[got[name].dtype], name
+        assert_close(got[name], wanted, TOLERANCE[got[name].dtype], name)
         assert torch.equal(got[name], again[name])
 
 
@@ -142,7 +142,7 @@ def test_f32_is_exact_unless_tf32_is_asked_for(tmp_path, target):
     exact = Bundle(tmp_path / "exact", model, inputs, target=target)
     assert "see --tf32" in exact.inspect()
     expected = model(*inputs).detach()
-    assert relative_error(exact(*inputs)["output_0"], expected) < 1e-6
+    assert_close(exact(*inputs)["output_0"], expected, 1e-6)
     assert relative_error(rounded(*inputs)["output_0"], expected) > 1e-5
 
 

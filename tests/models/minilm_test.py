@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import ROOT, ingot, relative_error
+from harness import ROOT, assert_close, ingot
 from safetensors.torch import load_file, save_file
 
 EXAMPLE = ROOT / "examples/minilm"
@@ -65,7 +65,7 @@ def check_program(folder, scratch, tolerance):
 
 @pytest.mark.parametrize("rows", [[0, 1, 2, 3], [3]])
 def test_float32_on_the_host_matches_pytorch(on_host, tmp_path, rows):
-    assert relative_error(*embeddings(on_host, tmp_path, rows)) < 1e-4
+    assert_close(*embeddings(on_host, tmp_path, rows), 1e-4)
 
 
 def test_the_program_on_the_host(on_host, tmp_path):

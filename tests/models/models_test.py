@@ -8,7 +8,7 @@ import pytest
 import timm
 import torch
 import transformers
-from harness import ROOT, TOOL, Bundle, export, ingot, relative_error
+from harness import ROOT, TOOL, Bundle, assert_close, export, ingot, relative_error
 
 pretrained = pytest.mark.skipif(
     not os.environ.get("INGOT_PRETRAINED"), reason="downloads models; set INGOT_PRETRAINED=1"
@@ -107,7 +107,7 @@ def check_encoder(folder, encoder, x):
     with torch.no_grad():
         expected = encoder(x).last_hidden_state
     print(f"relative error {relative_error(got, expected):.2g}, largest difference {(got - expected).abs().max():.2g}")
-    assert relative_error(got, expected) < 1e-4
+    assert_close(got, expected, 1e-4)
 
 
 @pretrained

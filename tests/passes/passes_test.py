@@ -7,7 +7,7 @@ import re
 import pytest
 import torch
 import transformers
-from harness import Bundle, export, ingot, relative_error
+from harness import Bundle, assert_close, export, ingot
 from safetensors.torch import load_file
 from torch import nn
 
@@ -82,7 +82,7 @@ def test_a_converted_model_has_half_the_weights_and_finite_masks(tmp_path, targe
     bundle = Bundle(tmp_path, model, inputs, "--dtype", dtype, target=target)
     got = bundle(*inputs)["output_0"]
     assert got.dtype == torch.float32
-    assert relative_error(got, model(*inputs)) < tolerance
+    assert_close(got, model(*inputs), tolerance)
     matrices = [
         x for x in load_file(bundle.path / "weights.safetensors").values() if x.is_floating_point() and x.ndim == 2
     ]
@@ -106,14 +106,14 @@ def test_gate_and_up_are_one_product(tmp_path, also_returns_gate):
     assert bundle.inspect().count("portable_gemm") == 1
     assert ("1 launches" in bundle.inspect()) != also_returns_gate
     for got, expected in zip(bundle(x).values(), model(x), strict=True):
-        assert relative_error(got, expected) < 1e-6
+        assert_close(got, expected, 1e-6)
 
 
 def test_a_first_convolution_and_its_pooling(tmp_path, target):
     model = nn.Sequential(nn.Conv2d(3, 16, 7, 2, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
     x = torch.randn(2, 3, 21, 30)
     got = Bundle(tmp_path, model, [x], "--dtype", "f16", target=target)(x)["output_0"]
-    assert relative_error(got, model(x)) < 2e-3
+    assert_close(got, model(x), 2e-3)
     assert "hopper_conv" in for_hopper(tmp_path, model, [x])
 
 

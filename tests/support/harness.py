@@ -10,6 +10,8 @@ from safetensors.torch import load_file, save_file
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOL = os.environ.get("INGOT", str(ROOT / "ingot"))
+# How far one element's rounding error may stray above the tolerance of the whole.
+OUTLIER = 4
 
 
 @functools.cache
@@ -86,3 +88,18 @@ class Bundle:
 def relative_error(got, expected):
     assert got.shape == expected.shape
     return ((got.double() - expected.double()).norm() / expected.double().norm()).item()
+
+
+def assert_close(got, expected, tolerance, what="the result"):
+    """Bounds the relative error of the whole, and of each element, since a norm hides a few wrong ones.
+
+    An element that cancels to near zero keeps the error of its terms, so its scale includes the typical magnitude.
+    """
+    assert got.shape == expected.shape, what
+    got, expected = got.detach().double(), expected.detach().double()
+    scale = expected.abs() + expected.square().mean().sqrt()
+    wrong = ~((got - expected).abs() <= OUTLIER * tolerance * scale)
+    if wrong.any():
+        first = tuple(wrong.nonzero()[0].tolist())
+        raise AssertionError(f"{what} has {wrong.sum()} wrong elements: at {first}, {got[first]} for {expected[first]}")
+    assert (got - expected).norm() <= tolerance * expected.norm(), f"{what}: error {relative_error(got, expected):.2g}"

@@ -14,7 +14,7 @@ from harness import ROOT, ingot, pinned
 from safetensors.torch import load_file, save_file
 
 EXAMPLES = ROOT / "examples" / "kernels"
-KERNELS = ROOT / "tests/user_kernels/sources" / "kernels.cu"
+KERNELS = ROOT / "tests/user_kernels/sources/kernels.cu"
 HOPPER = "cuda:sm_90a"
 
 

@@ -16,7 +16,10 @@ CDNA, RDNA = "hip:gfx942", "hip:gfx1100"
 CUDA_SOURCES = KERNELS.with_name("retarget")
 HIP_SOURCE = KERNELS.with_name("wavefront.hip")
 FUNCTIONS = KERNELS.with_name("triton_kernels.py")
-TOOLCHAIN = pinned("build") / "bin"
+
+
+def pinned_tool(name):
+    return pinned("build") / "bin" / name
 
 
 def plan_of(kernel, args='"n", "x", "out"', launch="block = 256", dtype="f32"):
@@ -35,7 +38,7 @@ def generate(folder, source, *targets, flags=()):
 
 def disassembly(folder, target=CDNA, kernel="own"):
     (file,) = (folder / "out" / "kernels").glob(f"{kernel}_*{target.removeprefix('hip:')}.hsaco")
-    return subprocess.check_output([TOOLCHAIN / "llvm-objdump", "-d", file], text=True)
+    return subprocess.check_output([pinned_tool("llvm-objdump"), "-d", file], text=True)
 
 
 def warned_lines(text):
@@ -128,7 +131,7 @@ def source_lane(mode, lane, b, width):
 @pytest.mark.parametrize(("lanes", "flags"), [(64, ["-D__GFX9__"]), (32, [])])
 def test_each_half_of_a_wavefront_is_a_cuda_warp(tmp_path, lanes, flags):
     model, header = KERNELS.with_name("cuda_warp_model.cpp"), ROOT / "device_overrides/hip/cuda_on_hip"
-    subprocess.run([TOOLCHAIN / "g++", *flags, "-I", header, model, "-o", tmp_path / "model"], check=True)
+    subprocess.run([pinned_tool("g++"), *flags, "-I", header, model, "-o", tmp_path / "model"], check=True)
     rows = [line.split() for line in subprocess.check_output([tmp_path / "model"], text=True).splitlines()]
     assert len(rows) == 87
     for name, *numbers in rows:
@@ -211,7 +214,7 @@ def test_the_headers_of_the_users_rocm_are_used(tmp_path, monkeypatch):
     own = importlib.util.find_spec("triton")
     triton = Path(own.origin).parent if own else installed("triton") / "triton"
     (tmp_path / "rocm/llvm/bin").mkdir(parents=True)
-    (tmp_path / "rocm/llvm/bin/clang++").symlink_to(TOOLCHAIN / "clang++")
+    (tmp_path / "rocm/llvm/bin/clang++").symlink_to(pinned_tool("clang++"))
     (tmp_path / "rocm/include").symlink_to(triton / "backends/amd/include")
     monkeypatch.setenv("ROCM_PATH", str(tmp_path / "rocm"))
     (tmp_path / "own.cu").write_text("""static_assert(HIP_VERSION_MAJOR >= 6);
@@ -237,7 +240,7 @@ def test_code_objects_and_bundles_of_them_are_taken_as_they_are(tmp_path, code_o
     cdna, rdna = code_objects
     bundle = [f"--input={file}" for file in code_objects] + ["--type=bc", f"--output={tmp_path}/both.co"]
     names = "--targets=hipv4-amdgcn-amd-amdhsa--gfx942,hipv4-amdgcn-amd-amdhsa--gfx1100"
-    subprocess.run([TOOLCHAIN / "clang-offload-bundler", *bundle, names], check=True)
+    subprocess.run([pinned_tool("clang-offload-bundler"), *bundle, names], check=True)
     for binary in (f'{{ gfx942 = "{cdna}", gfx1100 = "{rdna}" }}', '"both.co"'):
         generate(tmp_path, plan_of(f"binary = {binary}\n{SIGNATURE}"), CDNA, RDNA)
         taken = {file.read_bytes() for file in (tmp_path / "out/kernels").iterdir()}

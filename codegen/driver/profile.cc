@@ -1,11 +1,12 @@
 // A launch's time is what it adds to a run of the launches before it. That counts overlap with its neighbours as
 // the real run has it, which timers between kernels would destroy.
+#include "codegen/driver/profile.h"
+
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 
-#include "codegen/cli/commands.h"
 #include "codegen/driver/launches.h"
 #include "codegen/driver/manifest.h"
 #include "codegen/driver/session.h"
@@ -16,11 +17,6 @@
 
 namespace ingot {
 namespace {
-
-struct Timed {
-  std::string layer, kernel, problem;
-  double bytes = 0, flops = 0, microseconds = 0;
-};
 
 std::vector<Timed> launches_for(const Json& manifest, const NamedTensors& inputs) {
   const RunSizes sizes(manifest, inputs);
@@ -48,39 +44,6 @@ double microseconds_per_run(Session& session) {
   return std::min({time(runs), time(runs), time(runs)});
 }
 
-void print_rows(const char* title, const std::vector<Timed>& rows, const Target& target) {
-  fmt::print("{:>9} {:>9} {:>9} {:>9}  {}\n", "us", "MB", "GFLOP", "roofline", title);
-  for (const Timed& row : rows) {
-    const bool has_roof = target.bytes_per_microsecond > 0 && row.bytes > 0 && row.microseconds > 0;
-    const double floor =
-        has_roof ? std::max(row.bytes / target.bytes_per_microsecond, row.flops / target.flops_per_microsecond) : 0;
-    fmt::print("{:9.2f} {:9.2f} {:9.3f} {:>9}  {}{}\n", row.microseconds, row.bytes / 1e6, row.flops / 1e9,
-               has_roof ? fmt::format("{:.0f}%", 100 * floor / row.microseconds) : "-", to_comment(row.layer),
-               row.kernel.empty() ? "" : "  " + row.kernel);
-  }
-  fmt::print("\n");
-}
-
-// Repeated blocks count as one layer: "h.3.mlp" goes under "h.*.mlp". The last row is the total.
-std::vector<Timed> by_layer(const std::vector<Timed>& launches) {
-  std::vector<Timed> layers;
-  Timed total{"total"};
-  for (const Timed& launch : launches) {
-    const std::string name = join(split(launch.layer, '.'), ".", [](const std::string& part) {
-      return !part.empty() && part.find_first_not_of("0123456789") == std::string::npos ? "*" : part;
-    });
-    auto layer = std::ranges::find(layers, name, &Timed::layer);
-    if (layer == layers.end()) layer = layers.insert(layer, {name});
-    for (Timed* sum : {&*layer, &total}) {
-      sum->bytes += launch.bytes;
-      sum->flops += launch.flops;
-      sum->microseconds += launch.microseconds;
-    }
-  }
-  layers.push_back(total);
-  return layers;
-}
-
 std::string trace_of(const std::vector<Timed>& launches) {
   Json events = Json::array();
   double clock = 0;
@@ -105,7 +68,26 @@ std::string trace_of(const std::vector<Timed>& launches) {
 
 }  // namespace
 
-void profile_command(const ProfileOptions& options) {
+std::vector<Timed> by_layer(const std::vector<Timed>& launches) {
+  std::vector<Timed> layers;
+  Timed total{"total"};
+  for (const Timed& launch : launches) {
+    const std::string name = join(split(launch.layer, '.'), ".", [](const std::string& part) {
+      return !part.empty() && part.find_first_not_of("0123456789") == std::string::npos ? "*" : part;
+    });
+    auto layer = std::ranges::find(layers, name, &Timed::layer);
+    if (layer == layers.end()) layer = layers.insert(layer, {name});
+    for (Timed* sum : {&*layer, &total}) {
+      sum->bytes += launch.bytes;
+      sum->flops += launch.flops;
+      sum->microseconds += launch.microseconds;
+    }
+  }
+  layers.push_back(total);
+  return layers;
+}
+
+Profile profile(const ProfileOptions& options) {
   alarm(options.time_limit);
   const Json manifest = read_manifest(options.bundle);
   const NamedTensors inputs = options.inputs ? read_safetensors(*options.inputs) : example_inputs(options.bundle);
@@ -123,10 +105,8 @@ void profile_command(const ProfileOptions& options) {
       launches[i].microseconds = through - std::exchange(before, through);
     }
   }
-  const Target target = parse_target(running_plan(manifest).at("target"));
-  print_rows("launch", launches, target);
-  print_rows("layer", by_layer(launches), target);
   if (options.trace) write_file(*options.trace, trace_of(launches));
+  return {parse_target(running_plan(manifest).at("target")), launches};
 }
 
 }  // namespace ingot

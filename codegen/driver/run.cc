@@ -1,7 +1,8 @@
+#include "codegen/driver/run.h"
+
 #include <algorithm>
 #include <chrono>
 
-#include "codegen/cli/commands.h"
 #include "codegen/driver/intermediates.h"
 #include "codegen/driver/manifest.h"
 #include "codegen/driver/session.h"
@@ -10,7 +11,7 @@
 
 namespace ingot {
 
-void run_command(const RunOptions& options) {
+void run_on_files(const RunOptions& options) {
   require(options.inputs.size() == options.outputs.size(), "give one --outputs for each --inputs");
   Session session(options.bundle, options.device);
   for (size_t i = 0; i < options.inputs.size(); ++i) {
@@ -27,7 +28,7 @@ void run_command(const RunOptions& options) {
   }
 }
 
-void bench_command(const BenchOptions& options) {
+std::vector<double> bench(const BenchOptions& options) {
   Session session(options.bundle, options.device);
   session.set_inputs(options.inputs ? read_safetensors(*options.inputs) : example_inputs(options.bundle));
   const int warm_up = std::max(3, options.runs / 10);
@@ -41,10 +42,7 @@ void bench_command(const BenchOptions& options) {
           std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
   }
   std::ranges::sort(microseconds);
-  const auto percentile = [&](size_t percent) { return microseconds[microseconds.size() * percent / 100]; };
-  fmt::print(
-      "median {:.1f} us, fastest {:.1f} us, 90th percentile {:.1f} us, over {} runs from call to synchronised stream\n",
-      percentile(50), percentile(0), percentile(90), options.runs);
+  return microseconds;
 }
 
 }  // namespace ingot

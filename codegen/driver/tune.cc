@@ -1,9 +1,10 @@
 // Candidates are timed in place, within the whole model, since what is fastest depends on a kernel's neighbours.
 // One trial changes every problem at once; a trial that fails is repeated one problem at a time.
+#include "codegen/driver/tune.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/cli/commands.h"
 #include "codegen/driver/manifest.h"
 #include "codegen/driver/pipeline.h"
 #include "codegen/graph/evaluate.h"
@@ -55,11 +56,12 @@ int64_t stack_bytes(const Path& bundle) {
 
 class Tuner {
  public:
-  explicit Tuner(const TuneOptions& options)
+  Tuner(const TuneOptions& options, Path tool)
       : options_(options),
+        tool_(std::move(tool)),
         translation_(translate(options.compile.input, options.compile.model, {options.compile.nvcc})) {}
 
-  void run() {
+  void run(const std::function<void(const TunedProblem&)>& report) {
     require(translation_.bundle.plans.size() == 1, "tune takes one target: the GPU that it runs on");
     const Path& file = options_.compile.output;
     Tuning result = std::filesystem::exists(file) ? Tuning::parse(read_file(file), file.string()) : Tuning{};
@@ -76,8 +78,12 @@ class Tuner {
       for (const auto& change : trial.changes) singles.push_back({{change}});
     }
     std::ranges::copy(run_trials(singles), std::back_inserter(trials));
-    for (const auto& [problem, unused] : baseline_.microseconds)
-      result.measured[problem] = report_best(problem, trials);
+    for (const auto& [problem, unused] : baseline_.microseconds) {
+      const TunedProblem tuned = results_for(problem, trials);
+      report(tuned);
+      require(!tuned.timed.empty(), "no candidate works for {}", problem);
+      result.measured[problem] = tuned.timed[0].second;
+    }
     write_file_atomically(file, result.text());
   }
 
@@ -108,8 +114,8 @@ class Tuner {
     return trials;
   }
 
-  static void run_tool(Command arguments, Trial& trial) {
-    arguments.insert(arguments.begin(), std::filesystem::read_symlink("/proc/self/exe").string());
+  void run_tool(Command arguments, Trial& trial) const {
+    arguments.insert(arguments.begin(), tool_.string());
     const ProcessResult result = run_process(arguments);
     if (!result.succeeded) trial.failure = result.output.substr(0, result.output.find_last_not_of('\n') + 1) + ".";
   }
@@ -163,28 +169,22 @@ class Tuner {
     for (auto& [problem, total] : trial.microseconds) total /= launches[problem];
   }
 
-  static std::string report_best(const std::string& problem, const std::vector<Trial>& trials) {
-    std::vector<std::pair<double, std::string>> timed;
-    fmt::print("{}\n", problem);
+  static TunedProblem results_for(const std::string& problem, const std::vector<Trial>& trials) {
+    TunedProblem tuned{problem};
     for (const Trial& trial : trials) {
       if (!trial.changes.contains(problem)) continue;
       const std::string& configuration = trial.changes.at(problem);
       if (trial.failure.empty() && trial.microseconds.contains(problem))
-        timed.emplace_back(trial.microseconds.at(problem), configuration);
-      if (!trial.failure.empty() && trial.changes.size() == 1)
-        fmt::print("  dropped {}: {}\n", configuration, trial.failure);
+        tuned.timed.emplace_back(trial.microseconds.at(problem), configuration);
+      if (!trial.failure.empty() && trial.changes.size() == 1) tuned.dropped.emplace_back(configuration, trial.failure);
     }
-    require(!timed.empty(), "no candidate works for {}", problem);
-    const std::string modelled = timed[0].second;
-    std::ranges::sort(timed);
-    for (const auto& [microseconds, configuration] : timed) {
-      fmt::print("  {:10.2f} us  {}{}\n", microseconds, configuration,
-                 configuration == modelled ? "  (the cost model's choice)" : "");
-    }
-    return timed[0].second;
+    if (!tuned.timed.empty()) tuned.modelled = tuned.timed[0].second;
+    std::ranges::sort(tuned.timed);
+    return tuned;
   }
 
   const TuneOptions& options_;
+  Path tool_;
   Translation translation_;
   ScratchDirectory scratch_;
   Trial baseline_;
@@ -194,6 +194,8 @@ class Tuner {
 
 }  // namespace
 
-void tune_command(const TuneOptions& options) { Tuner(options).run(); }
+void tune(const TuneOptions& options, const Path& tool, const std::function<void(const TunedProblem&)>& report) {
+  Tuner(options, tool).run(report);
+}
 
 }  // namespace ingot

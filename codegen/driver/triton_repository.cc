@@ -1,7 +1,7 @@
-// Writes a bundle's entry in a model repository of Triton Inference Server.
+#include "codegen/driver/triton_repository.h"
+
 #include <algorithm>
 
-#include "codegen/cli/serving_commands.h"
 #include "codegen/driver/manifest.h"
 #include "codegen/support/embedded.h"
 #include "codegen/support/error.h"
@@ -90,7 +90,7 @@ void write_if_changed(const Path& file, std::string_view bytes) {
 
 }  // namespace
 
-void triton_command(const TritonOptions& options) {
+TritonModel add_to_triton_repository(const TritonOptions& options) {
   const Path bundle = options.bundle;
   const Json manifest = read_manifest(bundle);
   const std::string library = manifest.at("name");
@@ -116,12 +116,7 @@ void triton_command(const TritonOptions& options) {
   const bool is_edited = fs::exists(config) && !read_file(config).starts_with(kConfigHeading);
   if (!is_edited) write_if_changed(config, config_text(manifest, options));
   fs::rename(scratch.path() / "version", version);
-
-  fmt::print("{}: version {} of {}{}\n", entry.string(), options.version, name,
-             is_edited ? ", with your own config.pbtxt" : "");
-  if (options.max_batch == 0 && !obstacle && !is_edited) {
-    fmt::print("If the rows of a batch do not affect each other, --max-batch N lets the server join requests.\n");
-  }
+  return {entry, name, is_edited, !obstacle};
 }
 
 }  // namespace ingot

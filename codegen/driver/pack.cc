@@ -1,7 +1,8 @@
-#include "codegen/cli/serving_commands.h"
+#include "codegen/driver/pack.h"
+
 #include "codegen/driver/manifest.h"
+#include "codegen/driver/pipeline.h"
 #include "codegen/support/error.h"
-#include "codegen/weights/checkpoint.h"
 #include "codegen/weights/weights.h"
 
 namespace ingot {
@@ -20,7 +21,7 @@ NamedTensors read_shards(const std::vector<std::string>& files) {
 
 }  // namespace
 
-void pack_command(const PackOptions& options) {
+Packed pack(const PackOptions& options) {
   const std::string name = read_manifest(options.bundle).at("name");
   const Recipe recipe = read_recipe(options.bundle);
   require(!recipe.transforms.outputs.empty(), "{} has no weights", name);
@@ -30,10 +31,8 @@ void pack_command(const PackOptions& options) {
             file);
   }
   const Matched matched = match_checkpoint(recipe, read_shards(options.checkpoints), options.prefix);
-  if (!matched.unknown_names.empty()) {
-    fmt::print(stderr, "ingot: warning: the model has no use for the checkpoint's {}\n",
-               list_names(matched.unknown_names));
-  }
+  if (!matched.unknown_names.empty())
+    print_warnings({"the model has no use for the checkpoint's " + list_names(matched.unknown_names)});
 
   WeightLayout layout = layout_of(matched.transforms);
   layout.fingerprint = recipe.fingerprint;
@@ -41,11 +40,7 @@ void pack_command(const PackOptions& options) {
   const ScratchDirectory scratch(std::filesystem::absolute(options.output).parent_path());
   write_weights(matched.transforms, layout, scratch.path() / "weights");
   std::filesystem::rename(scratch.path() / "weights", options.output);
-
-  const Prefixes& prefixes = matched.prefixes;
-  fmt::print(
-      "{}: {} of weights for {}{}\n", options.output, human_bytes(layout.device_bytes), name,
-      prefixes == Prefixes{} ? "" : fmt::format(", reading '{}*' as '{}*'", prefixes.checkpoint, prefixes.model));
+  return {name, layout.device_bytes, matched.prefixes};
 }
 
 }  // namespace ingot
