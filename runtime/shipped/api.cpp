@@ -52,11 +52,11 @@ IngotStatus on_device(IngotModel* model, Action action) noexcept {
   });
 }
 
-void write_output_shapes(Span<DLTensor> inputs, DLTensor* outputs, size_t count) {
-  const Span<IngotTensorInfo> expected = program().outputs;
-  check_types(inputs, program().inputs, "input");
+void write_output_shapes(const Entry& entry, Span<DLTensor> inputs, DLTensor* outputs, size_t count) {
+  const Span<IngotTensorInfo> expected = entry.outputs;
+  check_types(inputs, entry.inputs, "input");
   if (count != expected.size) reject("got ", count, " outputs, expected ", expected.size);
-  const CallShapes shapes = resolve_shapes(inputs);
+  const CallShapes shapes = resolve_shapes(entry, inputs);
   for (size_t i = 0; i < count; ++i) {
     DLTensor& output = (&required(outputs, "the array of outputs"))[i];
     output.dtype = expected[i].dtype;
@@ -70,7 +70,7 @@ void add_lifetime_calls(IngotApi& table) {
   table.model_create = [](int32_t device, const IngotWeights* weights, IngotModel** model) {
     return guarded([&] {
       required(model, "the place for the model") = nullptr;
-      *model = reinterpret_cast<IngotModel*>(new SharedModel(std::make_shared<Model>(device, weights)));
+      *model = reinterpret_cast<IngotModel*>(new SharedModel(std::make_shared<Model>(program(), device, weights)));
     });
   };
   table.model_swap_weights = [](IngotModel* model, const IngotWeights* weights) {
@@ -100,7 +100,7 @@ void add_run_calls(IngotApi& table) {
     return guarded([&] { runner_of(runner).observe(observer, context); });
   };
   table.output_shapes = [](const DLTensor* inputs, size_t input_count, DLTensor* outputs, size_t output_count) {
-    return guarded([&] { write_output_shapes({inputs, input_count}, outputs, output_count); });
+    return guarded([&] { write_output_shapes(program().entry(), {inputs, input_count}, outputs, output_count); });
   };
   table.run = [](IngotRunner* runner, const DLTensor* inputs, size_t input_count, const DLTensor* outputs,
                  size_t output_count, void* stream) {

@@ -10,12 +10,13 @@ Memory allocate_memory(const std::shared_ptr<Device>& device, size_t bytes) {
   return {device->allocate(bytes), [device](void* memory) { clean_up(*device, [&] { device->release(memory); }); }};
 }
 
-Model::Model(int ordinal, const IngotWeights* weights) : ordinal_(ordinal), device_(open_device(ordinal, program())) {
+Model::Model(const Program& program, int ordinal, const IngotWeights* weights)
+    : program_(program), ordinal_(ordinal), device_(open_device(ordinal, program)) {
   swap_weights(weights);
 }
 
 void Model::swap_weights(const IngotWeights* weights) {
-  Memory loaded = load_weights(device_, weights);
+  Memory loaded = load_weights(program_, device_, weights);
   const std::scoped_lock lock(mutex_);
   weights_.swap(loaded);
   weights_address_.store(weights_.get(), std::memory_order_release);

@@ -13,14 +13,15 @@ using Memory = std::shared_ptr<void>;
 Memory allocate_memory(const std::shared_ptr<Device>& device, size_t bytes);
 
 // Checks a weights file and copies it to the device.
-Memory load_weights(const std::shared_ptr<Device>& device, const IngotWeights* source);
+Memory load_weights(const Program& program, const std::shared_ptr<Device>& device, const IngotWeights* source);
 
 class Model {
  public:
-  Model(int ordinal, const IngotWeights* weights);
+  Model(const Program& program, int ordinal, const IngotWeights* weights);
 
+  const Program& program() const { return program_; }
   const std::shared_ptr<Device>& device() const { return device_; }
-  int ordinal() const { return ordinal_; }
+  DLDevice place() const { return {program_.device_type, ordinal_}; }
 
   void swap_weights(const IngotWeights* weights);
   Memory weights() const;
@@ -28,6 +29,7 @@ class Model {
   bool weights_are(const Memory& held) const { return held.get() == weights_address_.load(std::memory_order_acquire); }
 
  private:
+  const Program& program_;
   int ordinal_;
   std::shared_ptr<Device> device_;
   mutable std::mutex mutex_;

@@ -170,6 +170,14 @@ struct Transfer {
   Index bytes;
 };
 
+// One way to call the model.
+struct Entry {
+  Span<IngotTensorInfo> inputs;
+  Span<IngotTensorInfo> outputs;
+  void (*resolve_shapes)(ShapeResolver& shapes);
+  Span<int> in_place_of = {};
+};
+
 struct Program {
   const char* name;
   DLDeviceType device_type;
@@ -186,6 +194,8 @@ struct Program {
   Span<Transfer> state_from_weights;  // The rest of the state starts as zero.
   // For each output, the input whose memory it may also be, or -1. Empty where there is none.
   Span<int> in_place_of = {};
+
+  Entry entry() const { return {inputs, outputs, resolve_shapes, in_place_of}; }
 };
 
 // Each library holds one model, and its NAME.cpp defines this.

@@ -21,16 +21,20 @@ std::shared_ptr<int> allocate_flags(const std::shared_ptr<Device>& device, size_
 }  // namespace
 
 Runner::Runner(std::shared_ptr<Model> model, const IngotAllocator* allocator)
-    : model_(std::move(model)), device_(*model_->device()), weights_(model_->weights()) {
+    : model_(std::move(model)),
+      program_(model_->program()),
+      entry_(program_.entry()),
+      device_(*model_->device()),
+      weights_(model_->weights()) {
   if (allocator != nullptr) {
     if (allocator->allocate == nullptr || allocator->release == nullptr)
       reject("an allocator needs both of its functions");
     allocator_ = *allocator;
   }
   const DeviceGuard guard(device_);
-  bases_.resize(Buffer::kFirstTensor + program().inputs.size + program().outputs.size);
+  bases_.resize(Buffer::kFirstTensor + entry_.inputs.size + entry_.outputs.size);
   faults_ = allocate_flags(model_->device(), device_.variant().fault_layers.size);
-  state_ = allocate_memory(model_->device(), static_cast<size_t>(program().state_bytes));
+  state_ = allocate_memory(model_->device(), static_cast<size_t>(program_.state_bytes));
   if (state_ != nullptr) {
     reset(nullptr);
     device_.synchronize(nullptr);
@@ -57,13 +61,13 @@ std::unique_ptr<Schedule> Runner::spare_schedule() {
 }
 
 Schedule& Runner::schedule_for(Span<DLTensor> inputs) {
-  describe_input_shapes(inputs, input_shapes_);
+  describe_input_shapes(entry_, inputs, input_shapes_);
   auto found = std::find_if(schedules_.begin(), schedules_.end(),
                             [&](const auto& schedule) { return schedule->input_shapes() == input_shapes_; });
   if (found == schedules_.end()) {
-    CallShapes shapes = resolve_shapes(inputs);
+    CallShapes shapes = resolve_shapes(entry_, inputs);
     std::unique_ptr<Schedule> fresh = spare_schedule();
-    fresh->record(input_shapes_, std::move(shapes), most_launches_);
+    fresh->record(entry_, input_shapes_, std::move(shapes), most_launches_);
     found = schedules_.insert(schedules_.end(), std::move(fresh));
   }
   std::rotate(schedules_.begin(), found, found + 1);
@@ -98,14 +102,13 @@ void Runner::release_retired() {
 }
 
 void Runner::run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream) {
-  const Program& model = program();
-  check_types(inputs, model.inputs, "input");
-  check_types(outputs, model.outputs, "output");
+  check_types(inputs, entry_.inputs, "input");
+  check_types(outputs, entry_.outputs, "output");
   const StreamGuard guard(device_, stream);
   if (observer_ != nullptr && guard.capturing()) reject("an observed run cannot be captured");
   const Schedule* last = schedules_.empty() ? nullptr : schedules_.front().get();
   Schedule& schedule = schedule_for(inputs);
-  check_memory(inputs, outputs, schedule.shapes(), model_->ordinal());
+  check_memory(entry_, inputs, outputs, schedule.shapes(), model_->place());
 
   if (!guard.capturing()) release_retired();
   if (state_ == nullptr && !model_->weights_are(weights_))
@@ -127,8 +130,8 @@ void Runner::run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream) {
   bases_[Buffer::kFaults] = as_word(faults_.get());
   uint64_t* base = bases_.data() + Buffer::kFirstTensor;
   for (size_t i = 0; i < inputs.size; ++i, ++base) {
-    *base = model.inputs[i].on_host != 0 ? 0 : as_word(address_of(inputs[i]));
-    if (model.inputs[i].on_host != 0) std::memcpy(base, address_of(inputs[i]), inputs[i].dtype.bits / 8);
+    *base = entry_.inputs[i].on_host != 0 ? 0 : as_word(address_of(inputs[i]));
+    if (entry_.inputs[i].on_host != 0) std::memcpy(base, address_of(inputs[i]), inputs[i].dtype.bits / 8);
   }
   for (const DLTensor& output : outputs) *base++ = as_word(address_of(output));
   if (observer_ != nullptr) return schedule.run_observed(bases_, stream, observer_, observer_context_);
@@ -153,8 +156,8 @@ void Runner::reset(Stream stream) {
   if (!model_->weights_are(weights_)) replace(weights_, model_->weights(), stream, guard.capturing());
   if (state_ == nullptr) return;
   if (guard.capturing()) pin(weights_);
-  device_.clear(state_.get(), static_cast<size_t>(program().state_bytes), stream);
-  for (const Transfer& part : program().state_from_weights) {
+  device_.clear(state_.get(), static_cast<size_t>(program_.state_bytes), stream);
+  for (const Transfer& part : program_.state_from_weights) {
     device_.copy(static_cast<char*>(state_.get()) + part.to, static_cast<char*>(weights_.get()) + part.from,
                  static_cast<size_t>(part.bytes), stream);
   }

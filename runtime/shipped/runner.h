@@ -37,6 +37,8 @@ class Runner {
   void pin(const Memory& memory);
 
   std::shared_ptr<Model> model_;
+  const Program& program_;
+  const Entry entry_;
   Device& device_;
   IngotAllocator allocator_{};
   Memory weights_;

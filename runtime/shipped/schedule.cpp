@@ -19,7 +19,8 @@ void check_fit(const Argument& integer, const char* layer) {
 
 }  // namespace
 
-void Schedule::record(const std::vector<Index>& input_shapes, CallShapes shapes, size_t most_launches) {
+void Schedule::record(const Entry& entry, const std::vector<Index>& input_shapes, CallShapes shapes,
+                      size_t most_launches) {
   graph_.reset();
   launches_.clear();
   storage_.clear();
@@ -29,6 +30,7 @@ void Schedule::record(const std::vector<Index>& input_shapes, CallShapes shapes,
   bound_bases_.clear();
   workspace_bytes_ = 0;
   storage_used_ = runs_ = 0;
+  entry_ = &entry;
   input_shapes_ = input_shapes;
   shapes_ = std::move(shapes);
   most_launches_ = most_launches;
@@ -49,7 +51,7 @@ void Schedule::reserve_like(const Schedule& other) {
 }
 
 Buffer Schedule::input(int position) { return {Buffer::kFirstTensor + position, 0}; }
-Buffer Schedule::output(int position) { return input(static_cast<int>(program().inputs.size) + position); }
+Buffer Schedule::output(int position) { return input(static_cast<int>(entry_->inputs.size) + position); }
 Buffer Schedule::fault_flag(int slot) { return {Buffer::kFaults, slot * Index{sizeof(int)}}; }
 
 Buffer Schedule::reserve(Sizes bytes) {

@@ -52,12 +52,11 @@ bool holds_size(const IngotTensorInfo& info) {
   return info.on_host != 0 && info.dtype.code == kDLInt && info.dtype.bits == 64;
 }
 
-void check_placement(const DLTensor& tensor, const IngotTensorInfo& info, const char* role, int ordinal) {
+void check_placement(const DLTensor& tensor, const IngotTensorInfo& info, const char* role, DLDevice device) {
   if (info.on_host != 0 || byte_count(tensor) == 0) return;
   const DLDeviceType type = tensor.device.device_type == kDLCUDAManaged ? kDLCUDA : tensor.device.device_type;
-  if (type != program().device_type || (type != kDLCPU && tensor.device.device_id != ordinal)) {
-    reject(role, " '", info.name, "' is on ", device_text(tensor.device), ", expected ",
-           device_text({program().device_type, ordinal}));
+  if (type != device.device_type || (type != kDLCPU && tensor.device.device_id != device.device_id)) {
+    reject(role, " '", info.name, "' is on ", device_text(tensor.device), ", expected ", device_text(device));
   }
   if (tensor.data == nullptr) reject(role, " '", info.name, "' has a null data pointer");
   if ((reinterpret_cast<uintptr_t>(address_of(tensor)) & static_cast<uintptr_t>(info.alignment - 1)) != 0) {
@@ -78,7 +77,7 @@ bool overlap(const DLTensor& a, const DLTensor& b) {
 
 class InputShapes final : public ShapeResolver {
  public:
-  explicit InputShapes(Span<DLTensor> inputs) : inputs_(inputs) {}
+  InputShapes(const Entry& entry, Span<DLTensor> inputs) : entry_(entry), inputs_(inputs) {}
 
   Index size(int input, int axis, Index low, Index high, Index scale, Index offset) override {
     const Index given = axis < 0 ? host_integer(inputs_[input]) : inputs_[input].shape[axis];
@@ -102,7 +101,7 @@ class InputShapes final : public ShapeResolver {
     reject(
         "input '", name(input), "' has shape ", shape_text(tensor), ", expected ",
         shape_text(shape.begin(), shape.size()),
-        program().inputs[input].shape[axis] < 0
+        entry_.inputs[input].shape[axis] < 0
             ? concatenate(": axis ", axis, " follows from another size")
             : concatenate(": axis ", axis,
                           " was fixed at export; to vary it, export with dynamic_shapes and an example of 2 or more"));
@@ -114,7 +113,7 @@ class InputShapes final : public ShapeResolver {
     for (int i = 0; i < static_cast<int>(inputs_.size); ++i) {
       shapes +=
           concatenate(i == 0 ? "" : ", ", name(i), " ",
-                      holds_size(program().inputs[i]) ? concatenate(host_integer(inputs_[i])) : shape_text(inputs_[i]));
+                      holds_size(entry_.inputs[i]) ? concatenate(host_integer(inputs_[i])) : shape_text(inputs_[i]));
     }
     reject("these inputs are not accepted (", shapes, "): ", reason);
   }
@@ -128,8 +127,9 @@ class InputShapes final : public ShapeResolver {
   CallShapes result;
 
  private:
-  static const char* name(int input) { return program().inputs[input].name; }
+  const char* name(int input) const { return entry_.inputs[input].name; }
 
+  const Entry& entry_;
   Span<DLTensor> inputs_;
 };
 
@@ -159,39 +159,39 @@ void check_types(Span<DLTensor> tensors, Span<IngotTensorInfo> expected, const c
   }
 }
 
-void describe_input_shapes(Span<DLTensor> inputs, std::vector<Index>& description) {
+void describe_input_shapes(const Entry& entry, Span<DLTensor> inputs, std::vector<Index>& description) {
   description.clear();
   for (size_t i = 0; i < inputs.size; ++i) {
     for (int axis = 0; axis < inputs[i].ndim; ++axis) description.push_back(inputs[i].shape[axis]);
-    if (holds_size(program().inputs[i])) description.push_back(host_integer(inputs[i]));
+    if (holds_size(entry.inputs[i])) description.push_back(host_integer(inputs[i]));
   }
 }
 
-CallShapes resolve_shapes(Span<DLTensor> inputs) {
-  InputShapes resolver(inputs);
-  program().resolve_shapes(resolver);
+CallShapes resolve_shapes(const Entry& entry, Span<DLTensor> inputs) {
+  InputShapes resolver(entry, inputs);
+  entry.resolve_shapes(resolver);
   return std::move(resolver.result);
 }
 
-void check_memory(Span<DLTensor> inputs, Span<DLTensor> outputs, const CallShapes& shapes, int ordinal) {
-  const Program& model = program();
-  for (size_t i = 0; i < inputs.size; ++i) check_placement(inputs[i], model.inputs[i], "input", ordinal);
+void check_memory(const Entry& entry, Span<DLTensor> inputs, Span<DLTensor> outputs, const CallShapes& shapes,
+                  DLDevice device) {
+  for (size_t i = 0; i < inputs.size; ++i) check_placement(inputs[i], entry.inputs[i], "input", device);
   for (size_t i = 0; i < outputs.size; ++i) {
-    const char* name = model.outputs[i].name;
+    const char* name = entry.outputs[i].name;
     const std::vector<Index>& expected = shapes.outputs[i];
     if (!std::equal(expected.begin(), expected.end(), outputs[i].shape)) {
       reject("output '", name, "' has shape ", shape_text(outputs[i]), ", expected ",
              shape_text(expected.data(), expected.size()));
     }
-    check_placement(outputs[i], model.outputs[i], "output", ordinal);
+    check_placement(outputs[i], entry.outputs[i], "output", device);
     for (size_t j = 0; j < inputs.size; ++j) {
-      const bool in_place = model.in_place_of.size > 0 && model.in_place_of[i] == static_cast<int>(j) &&
+      const bool in_place = entry.in_place_of.size > 0 && entry.in_place_of[i] == static_cast<int>(j) &&
                             address_of(outputs[i]) == address_of(inputs[j]);
       if (!in_place && overlap(outputs[i], inputs[j]))
-        reject("output '", name, "' overlaps input '", model.inputs[j].name, "'");
+        reject("output '", name, "' overlaps input '", entry.inputs[j].name, "'");
     }
     for (size_t j = 0; j < i; ++j) {
-      if (overlap(outputs[i], outputs[j])) reject("output '", name, "' overlaps output '", model.outputs[j].name, "'");
+      if (overlap(outputs[i], outputs[j])) reject("output '", name, "' overlaps output '", entry.outputs[j].name, "'");
     }
   }
 }

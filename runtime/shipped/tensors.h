@@ -16,12 +16,13 @@ struct CallShapes {
 void check_types(Span<DLTensor> tensors, Span<IngotTensorInfo> expected, const char* role);
 
 // Everything about the inputs that decides the launches, in a form that can be compared.
-void describe_input_shapes(Span<DLTensor> inputs, std::vector<Index>& description);
+void describe_input_shapes(const Entry& entry, Span<DLTensor> inputs, std::vector<Index>& description);
 
-CallShapes resolve_shapes(Span<DLTensor> inputs);
+CallShapes resolve_shapes(const Entry& entry, Span<DLTensor> inputs);
 
 // Output shapes, and each tensor's device, strides, pointer, alignment and overlap.
-void check_memory(Span<DLTensor> inputs, Span<DLTensor> outputs, const CallShapes& shapes, int ordinal);
+void check_memory(const Entry& entry, Span<DLTensor> inputs, Span<DLTensor> outputs, const CallShapes& shapes,
+                  DLDevice device);
 
 inline char* address_of(const DLTensor& tensor) {
   return tensor.data == nullptr ? nullptr : static_cast<char*>(tensor.data) + tensor.byte_offset;

@@ -50,7 +50,7 @@ std::string_view metadata_value(std::string_view header, const char* key) {
   return header.substr(0, header.find('"'));
 }
 
-Memory upload(const std::shared_ptr<Device>& device, std::string_view file, const char* what) {
+Memory upload(const Program& program, const std::shared_ptr<Device>& device, std::string_view file, const char* what) {
   uint64_t header_size = 0;
   if (file.size() < 9 || file[8] != '{') fail(INGOT_BAD_WEIGHTS, what, " is not a safetensors file");
   std::memcpy(&header_size, file.data(), sizeof header_size);
@@ -60,10 +60,9 @@ Memory upload(const std::shared_ptr<Device>& device, std::string_view file, cons
 
   const std::string_view layout = metadata_value(header, kLayoutKey);
   if (layout.empty()) fail(INGOT_BAD_WEIGHTS, what, " was not written by `ingot compile` or `ingot pack`");
-  if (layout != program().weights_layout)
-    fail(INGOT_BAD_WEIGHTS, what, " belongs to another model than ", program().name);
+  if (layout != program.weights_layout) fail(INGOT_BAD_WEIGHTS, what, " belongs to another model than ", program.name);
   size_t expected = 0;
-  for (const Transfer& part : program().weights_from_file) expected += static_cast<size_t>(part.bytes);
+  for (const Transfer& part : program.weights_from_file) expected += static_cast<size_t>(part.bytes);
   if (data.size() != expected) {
     fail(INGOT_BAD_WEIGHTS, what, data.size() < expected ? " is cut short" : " is damaged", ": it has ", data.size(),
          " bytes of data, expected ", expected);
@@ -74,8 +73,8 @@ Memory upload(const std::shared_ptr<Device>& device, std::string_view file, cons
   }
 
   const DeviceGuard guard(*device);
-  Memory memory = allocate_memory(device, static_cast<size_t>(program().weights_bytes));
-  for (const Transfer& part : program().weights_from_file) {
+  Memory memory = allocate_memory(device, static_cast<size_t>(program.weights_bytes));
+  for (const Transfer& part : program.weights_from_file) {
     device->copy_to_device(static_cast<char*>(memory.get()) + part.to, data.data() + part.from,
                            static_cast<size_t>(part.bytes));
   }
@@ -84,14 +83,13 @@ Memory upload(const std::shared_ptr<Device>& device, std::string_view file, cons
 
 }  // namespace
 
-Memory load_weights(const std::shared_ptr<Device>& device, const IngotWeights* source) {
+Memory load_weights(const Program& program, const std::shared_ptr<Device>& device, const IngotWeights* source) {
   if (source != nullptr && source->path != nullptr)
-    return upload(device, MappedFile(source->path).bytes(), source->path);
+    return upload(program, device, MappedFile(source->path).bytes(), source->path);
   if (source != nullptr && source->data != nullptr) {
-    return upload(device, {static_cast<const char*>(source->data), source->size}, "the weights buffer");
+    return upload(program, device, {static_cast<const char*>(source->data), source->size}, "the weights buffer");
   }
-  if (program().weights_bytes > 0)
-    fail(INGOT_BAD_WEIGHTS, program().name, " needs its weights: give a path or a buffer");
+  if (program.weights_bytes > 0) fail(INGOT_BAD_WEIGHTS, program.name, " needs its weights: give a path or a buffer");
   return nullptr;
 }
 
