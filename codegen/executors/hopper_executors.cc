@@ -1,6 +1,8 @@
 #include "codegen/executors/tensor_core_checks.h"
 #include "codegen/kernels/attention/attention.h"
+#include "codegen/kernels/gemm/contraction.h"
 #include "codegen/kernels/gemm/gemm.h"
+#include "codegen/kernels/operands/copied_tiles.h"
 #include "codegen/kernels/operands/tensor_maps.h"
 
 namespace ingot {
@@ -24,9 +26,8 @@ class HopperGemm : public Executor {
   }
 
   std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
-    const size_t leading = graph[id].shape.size() - 2;
-    return {copyable_source(graph, graph[id].inputs[0], leading).node,
-            copyable_source(graph, graph[id].inputs[1], leading).node};
+    const Contraction contraction = contraction_of(graph, id);
+    return {tile_holder(graph, contraction.a), tile_holder(graph, contraction.b)};
   }
 
   int epilogue_reach(const Node& node) const override { return provably_divisible(node.shape.back(), 8) ? 2 : 1; }
@@ -51,10 +52,6 @@ class HopperConv final : public HopperGemm {
       if (!in_reach) return "its stride, padding or window is past TMA's limits";
     }
     return std::nullopt;
-  }
-
-  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
-    return {copyable_source(graph, graph[id].inputs[0]).node, graph[id].inputs[1]};
   }
 };
 

@@ -1,18 +1,11 @@
-// What the matrix product templates share: their sizes, and how a range of rows is split among configurations.
+// How the range of a contraction's rows is split among configurations.
 #pragma once
 
 #include <functional>
 
-#include "codegen/kernels/builder/group.h"
+#include "codegen/kernels/gemm/contraction.h"
 
 namespace ingot {
-
-inline constexpr int kStepDepth = 64;
-
-struct GemmShape {
-  Expr batches, rows, columns;
-  Expr steps;  // Of kStepDepth along the depth.
-};
 
 // The sizes that one launch is tuned for.
 struct GemmProblem {
@@ -24,27 +17,28 @@ struct GemmProblem {
 };
 
 // One for each range of rows that may want its own configuration, from the fewest rows up.
-std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& group, const GemmShape& shape,
+std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& group, const Contraction& contraction,
                                        std::string_view family);
 
 // Calls add(configuration, problem's name, condition) for each launch. `candidates` ranks a problem's configurations.
 template <class Candidates, class Add>
-void for_each_gemm_launch(const Lowering& lowering, const Group& group, const GemmShape& shape, std::string_view family,
-                          Candidates candidates, Add add) {
+void for_each_gemm_launch(const Lowering& lowering, const Group& group, const Contraction& contraction,
+                          std::string_view family, Candidates candidates, Add add) {
   using Config = typename std::invoke_result_t<Candidates, GemmProblem>::value_type;
   std::vector<std::pair<Config, GemmProblem>> chosen;
-  for (GemmProblem problem : gemm_problems(lowering, group, shape, family)) {
+  for (GemmProblem problem : gemm_problems(lowering, group, contraction, family)) {
     const Config config = lowering.tuning.choose(problem.name, candidates(problem));
     // Neighbours with one configuration share a launch, which is tuned for the exported size if it covers that.
     if (!chosen.empty() && config.replaces(chosen.back().first)) {
-      if (lowering.example(shape.rows) <= chosen.back().second.most_rows) problem.name = chosen.back().second.name;
+      if (lowering.example(contraction.rows) <= chosen.back().second.most_rows)
+        problem.name = chosen.back().second.name;
       chosen.pop_back();
     }
     chosen.emplace_back(config, problem);
   }
   for (size_t i = 0; i < chosen.size(); ++i) {
-    const Expr lower = i == 0 ? 1 : less(chosen[i - 1].second.most_rows, shape.rows);
-    const Expr upper = i + 1 == chosen.size() ? 1 : at_least(chosen[i].second.most_rows, shape.rows);
+    const Expr lower = i == 0 ? 1 : less(chosen[i - 1].second.most_rows, contraction.rows);
+    const Expr upper = i + 1 == chosen.size() ? 1 : at_least(chosen[i].second.most_rows, contraction.rows);
     add(chosen[i].first, chosen[i].second.name, both(lower, upper));
   }
 }

@@ -25,6 +25,7 @@ struct GemmConfig {
   // Whether it serves the fewer rows of another launch as well as that one's own configuration does.
   bool replaces(const GemmConfig& other) const { return name() == other.name() && rows_a == other.rows_a; }
   int cluster() const { return split_k * multicast; }
+  int blocks_per_multiprocessor() const { return shares_multiprocessor ? 2 : 1; }
   bool moves_registers() const { return groups > 1 && !shares_multiprocessor; }
   int threads() const { return 128 * groups + (moves_registers() ? 128 : 32); }
 };

@@ -5,7 +5,6 @@
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/gemm/gemm_problem.h"
 #include "codegen/kernels/operands/chunks.h"
-#include "codegen/kernels/tile/epilogue.h"
 
 namespace ingot {
 namespace {
@@ -74,52 +73,45 @@ std::vector<WarpGemmConfig> candidates(const GemmProblem& problem, DType operand
   return configs;
 }
 
-void add_launch(const Lowering& lowering, const Group& group, const GemmShape& shape, const WarpGemmConfig& config,
-                const std::string& problem, Expr condition) {
-  const Node& node = lowering.graph[group.anchor.value_or(0)];
-  const Node& left = lowering.graph[node.inputs[0]];
-  const int lanes = provably_divisible(shape.columns, 8) ? 8 : 1;
+void add_launch(const Lowering& lowering, const Group& group, const Contraction& contraction,
+                const WarpGemmConfig& config, const std::string& problem, Expr condition) {
   KernelBuilder builder(lowering, layer_of(lowering.graph, group));
   CodeWriter& out = builder.body();
-  out.lines(local_config(left.dtype, {{"kTileM", config.tile_m},
-                                      {"kTileN", config.tile_n},
-                                      {"kRowBytes", config.row_bytes},
-                                      {"kWarpsM", config.warps_m},
-                                      {"kWarpsN", config.warps_n},
-                                      {"kWarpsK", config.warps_k},
-                                      {"kStages", config.stages},
-                                      {"kLanes", lanes},
-                                      {"kSharedBytes", config.shared_bytes()}}));
-  out.line("const auto a = {};", chunk_function(builder, node.inputs[0], {{"batch", shape.batches}}));
-  out.line("const auto b = {};", chunk_function(builder, node.inputs[1], {{"batch", shape.batches}}));
-  out.line("const auto epilogue = {};",
-           epilogue_function(builder, group, shape.batches, shape.rows, shape.columns, lanes));
-  out.line("WarpGemm<Config, Index>({}, {}, {}).run(a, b, epilogue);", builder.text(shape.rows),
-           builder.text(shape.columns), builder.text(floor_div(left.shape.back(), chunk_elements(left.dtype))));
-  builder.add_launch(
-      {.family = "warp_gemm_" + config.name(),
-       .header = "warp_gemm.h",
-       .threads = config.warps() * lowering.plan.target.warp_size,
-       .blocks = shape.batches * ceil_div(shape.rows, config.tile_m) * ceil_div(shape.columns, config.tile_n),
-       .condition = condition,
-       .shared_bytes = config.shared_bytes(),
-       .blocks_per_multiprocessor = 1,
-       .flops = 2 * element_count(node.shape) * left.shape.back(),
-       .problem = problem});
+  out.lines(local_config(contraction.operands, {{"kTileM", config.tile_m},
+                                                {"kTileN", config.tile_n},
+                                                {"kRowBytes", config.row_bytes},
+                                                {"kWarpsM", config.warps_m},
+                                                {"kWarpsN", config.warps_n},
+                                                {"kWarpsK", config.warps_k},
+                                                {"kStages", config.stages},
+                                                {"kLanes", contraction.lanes()},
+                                                {"kSharedBytes", config.shared_bytes()}}));
+  out.line("const auto a = {};", chunk_function(builder, node_of(contraction.a), {{"batch", contraction.batches}}));
+  out.line("const auto b = {};", chunk_function(builder, node_of(contraction.b), {{"batch", contraction.batches}}));
+  out.line("const auto epilogue = {};", epilogue_function(builder, group, contraction, contraction.lanes()));
+  out.line("WarpGemm<Config, Index>({}, {}, {}).run(a, b, epilogue);", builder.text(contraction.rows),
+           builder.text(contraction.columns),
+           builder.text(floor_div(contraction.depth, chunk_elements(contraction.operands))));
+  builder.add_launch({.family = "warp_gemm_" + config.name(),
+                      .header = "warp_gemm.h",
+                      .threads = config.warps() * lowering.plan.target.warp_size,
+                      .blocks = contraction.tiles(config.tile_m, config.tile_n),
+                      .condition = condition,
+                      .shared_bytes = config.shared_bytes(),
+                      .blocks_per_multiprocessor = 1,
+                      .flops = contraction.flops(),
+                      .problem = problem});
 }
 
 }  // namespace
 
 void generate_warp_gemm(const Lowering& lowering, const Group& group) {
-  const Node& node = lowering.graph[group.anchor.value_or(0)];
-  const Node& left = lowering.graph[node.inputs[0]];
-  const GemmShape shape{element_count(Shape(node.shape.begin(), node.shape.end() - 2)), node.shape.end()[-2],
-                        node.shape.back(), ceil_div(left.shape.back(), kStepDepth)};
+  const Contraction contraction = contraction_of(lowering.graph, group.anchor.value_or(0));
   for_each_gemm_launch(
-      lowering, group, shape, is_half(left.dtype) ? "warp_gemm" : "tf32_gemm",
-      [&](const GemmProblem& problem) { return candidates(problem, left.dtype, lowering.plan.target); },
+      lowering, group, contraction, is_half(contraction.operands) ? "warp_gemm" : "tf32_gemm",
+      [&](const GemmProblem& problem) { return candidates(problem, contraction.operands, lowering.plan.target); },
       [&](const WarpGemmConfig& config, const std::string& problem, Expr condition) {
-        add_launch(lowering, group, shape, config, problem, condition);
+        add_launch(lowering, group, contraction, config, problem, condition);
       });
 }
 

@@ -15,42 +15,11 @@
 //   kSharedBytes        what the launch provides
 #pragma once
 
+#include "hopper_operands.cuh"
+#include "tile_order.h"
 #include "wgmma.cuh"
 
 namespace ingot_device {
-
-// A as a batch of matrices, with a map over [depth, rows, batch].
-struct MatrixTiles {
-  const TensorMap& map;
-  bool batched;
-
-  INGOT_DEVICE auto at(int batch, int row) const {
-    return [&map = map, row, z = batched ? batch : 0](uint32_t to, Barrier landed, int step) {
-      copy_box(to, landed, map, step * 64, row, z);
-    };
-  }
-};
-
-// A as the windows of channels-last images. The depth runs over taps, and within a tap over channels.
-struct WindowTiles {
-  struct Axis {
-    int outputs, taps, stride, padding, dilation;
-  };
-  const TensorMap& map;
-  int channel_steps;
-  Axis y, x;
-
-  INGOT_DEVICE auto at(int /*batch*/, int pixel) const {
-    const int left = pixel % x.outputs * x.stride - x.padding;
-    const int top = pixel / x.outputs % y.outputs * y.stride - y.padding;
-    const int image = pixel / x.outputs / y.outputs;
-    return [=, self = *this](uint32_t to, Barrier landed, int step) {
-      const int tap = step / self.channel_steps;
-      copy_windows(to, landed, self.map, step % self.channel_steps * 64, left, top, image,
-                   tap % self.x.taps * self.x.dilation, tap / self.x.taps * self.y.dilation);
-    };
-  }
-};
 
 struct GemmSizes {
   int batches, rows, columns;
@@ -98,8 +67,9 @@ class HopperGemm : Config {
  public:
   INGOT_DEVICE explicit HopperGemm(GemmSizes sizes)
       : sizes_(sizes),
-        down_((sizes.rows + kTileM * kMulticast - 1) / (kTileM * kMulticast)),
-        across_((sizes.columns + kTileN - 1) / kTileN),
+        tiles_{static_cast<unsigned>(sizes.batches),
+               static_cast<unsigned>((sizes.rows + kTileM * kMulticast - 1) / (kTileM * kMulticast)),
+               static_cast<unsigned>((sizes.columns + kTileN - 1) / kTileN)},
         rank_(static_cast<int>(blockIdx.x % kCluster)),
         first_step_(kSplitK > 1 ? sizes.steps * rank_ / kSplitK : 0),
         steps_(kSplitK > 1 ? sizes.steps * (rank_ + 1) / kSplitK - first_step_ : sizes.steps),
@@ -143,20 +113,12 @@ class HopperGemm : Config {
 
   INGOT_DEVICE int first_work() const { return static_cast<int>(blockIdx.x / kCluster); }
   INGOT_DEVICE int work_stride() const { return static_cast<int>(gridDim.x / kCluster); }
-  INGOT_DEVICE int work_count() const { return sizes_.batches * down_ * across_; }
+  INGOT_DEVICE int work_count() const { return static_cast<int>(tiles_.count()); }
 
-  // Tiles are taken in bands of rows, so that those in flight together share operands in L2.
   INGOT_DEVICE Tile tile(unsigned work) const {
-    constexpr unsigned kBand = 2048 / (kTileM * kMulticast);
-    const unsigned down = down_;
-    const unsigned across = across_;
-    const unsigned batch = sizes_.batches == 1 ? 0 : work / (down * across);
-    work -= batch * down * across;
-    const unsigned top = work / (kBand * across) * kBand;
-    const unsigned height = min_of(kBand, down - top);
-    work -= top * across;
-    const int row = static_cast<int>(top + work % height) * kMulticast + (kMulticast > 1 ? rank_ : 0);
-    return {static_cast<int>(batch), row * kTileM, static_cast<int>(work / height) * kTileN};
+    const TilePlace place = tiles_[work];
+    const int row = static_cast<int>(place.row) * kMulticast + (kMulticast > 1 ? rank_ : 0);
+    return {static_cast<int>(place.batch), row * kTileM, static_cast<int>(place.column) * kTileN};
   }
 
   INGOT_DEVICE void initialize_barriers() const {
@@ -386,7 +348,7 @@ class HopperGemm : Config {
   }
 
   GemmSizes sizes_;
-  int down_, across_;
+  BandedTiles<2048 / (kTileM * kMulticast)> tiles_;
   int rank_;
   int first_step_, steps_;
   uint32_t stages_;

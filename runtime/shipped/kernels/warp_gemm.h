@@ -9,6 +9,7 @@
 //   kSharedBytes                 what the launch provides
 #pragma once
 
+#include "tile_order.h"
 #include "warp_tiles.h"
 
 namespace ingot_device {
@@ -47,16 +48,12 @@ class WarpGemm {
  public:
   INGOT_DEVICE WarpGemm(Index rows, Index columns, Index chunks)
       : rows_(rows), columns_(columns), steps_((chunks + TileA::kChunks - 1) / TileA::kChunks) {
-    // Tiles are taken in bands of rows, so that those in flight together share operands in L2.
-    constexpr unsigned kBand = 1024 / kTileM;
     const auto down = static_cast<unsigned>((rows + kTileM - 1) / kTileM);
     const auto across = static_cast<unsigned>((columns + kTileN - 1) / kTileN);
-    const unsigned tile = blockIdx.x % (down * across);
-    const unsigned top = tile / across / kBand * kBand;
-    const unsigned height = min_of(kBand, down - top);
-    batch_ = Index(blockIdx.x / (down * across));
-    first_row_ = Index(top + (tile - top * across) % height) * kTileM;
-    first_column_ = Index((tile - top * across) / height) * kTileN;
+    const TilePlace place = BandedTiles<1024 / kTileM>{gridDim.x / (down * across), down, across}[blockIdx.x];
+    batch_ = Index(place.batch);
+    first_row_ = Index(place.row) * kTileM;
+    first_column_ = Index(place.column) * kTileN;
   }
 
   // a(batch, m, chunk) and b(batch, n, chunk) give Chunks, also past the operand's ends.
