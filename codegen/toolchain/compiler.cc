@@ -4,6 +4,7 @@
 
 #include "codegen/support/error.h"
 #include "codegen/support/parallel.h"
+#include "codegen/support/text.h"
 #include "codegen/toolchain/inputs.h"
 
 namespace ingot {
