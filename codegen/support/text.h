@@ -27,6 +27,7 @@ std::string join(const Items& items, std::string_view separator = ", ") {
 }
 
 std::vector<std::string> split(std::string_view text, char separator);
+std::string trimmed(std::string_view text);
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 
 // Names from a model are untrusted; these three keep them as text in generated code.

@@ -47,7 +47,6 @@ struct PlanFile {
 PlanFile parse_plan(std::string_view bytes, const Path& path);
 PlanFile read_plan(const Path& path);
 
-std::string trimmed(std::string_view text);
 bool is_identifier(std::string_view text);
 // Splits at the commas that are outside all brackets, and trims the parts. With `angles`, < and > are brackets too.
 std::vector<std::string> split_list(std::string_view text, bool angles = false);
