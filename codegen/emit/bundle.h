@@ -40,7 +40,6 @@ std::map<std::string, std::string> emit_sources(const Bundle& bundle);
 struct ModelSource {
   std::string kernels;
   std::string definitions;
-  std::string program;
 };
 ModelSource emit_model(const Bundle& bundle);
 

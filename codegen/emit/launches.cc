@@ -2,6 +2,7 @@
 #include <set>
 
 #include "codegen/emit/bundle.h"
+#include "codegen/emit/spelling.h"
 #include "codegen/support/error.h"
 #include "codegen/support/overloaded.h"
 #include "codegen/support/text.h"
@@ -10,7 +11,6 @@ namespace ingot {
 namespace {
 
 std::string cpp(Expr e) { return to_cpp(e, true); }
-std::string cpp_list(const std::vector<Expr>& values) { return "{" + join(values, ", ", cpp) + "}"; }
 
 class LaunchWriter {
  public:
@@ -69,14 +69,20 @@ class LaunchWriter {
     std::vector<Expr> strides;
     strides.reserve(map.strides.size());
     for (const Expr& stride : map.strides) strides.push_back(stride * byte_size(dtype));
-    const std::string windows =
-        !map.windows ? (map.fill_with_nan ? ", true" : "")
-                     : fmt::format(", false, {{{}, {{{}}}, {{{}}}, {{{}}}}}", map.windows->pixels,
-                                   join(map.windows->lower), join(map.windows->upper), join(map.windows->stride));
-    return fmt::format("TensorMap{{{}{}, {{{}, {}, 1}}, {}, {}, {}, {{{}}}, {}{}}}", names_.at(map.buffer),
-                       map.start == 0 ? "" : fmt::format(" + ({})", cpp(map.start * byte_size(dtype))),
-                       info(dtype).dlpack_code, 8 * byte_size(dtype), map.sizes.size(), cpp_list(map.sizes),
-                       cpp_list(strides), join(map.box), map.swizzle_bytes, windows);
+    const auto list = [](const auto& numbers) { return "{" + join(numbers) + "}"; };
+    std::vector<std::string> fields = {text_of(argument::Pointer{map.buffer, map.access, map.start * byte_size(dtype)}),
+                                       type_constant(dtype),
+                                       named("rank", map.sizes.size()),
+                                       named("sizes", cpp_list(map.sizes)),
+                                       named("strides", cpp_list(strides)),
+                                       named("box", list(map.box)),
+                                       named("swizzle_bytes", map.swizzle_bytes)};
+    if (map.fill_with_nan || map.windows) fields.push_back(named("fill_with_nan", map.fill_with_nan));
+    if (const auto& windows = map.windows) {
+      fields.push_back(braced({named("pixels", windows->pixels), named("lower", list(windows->lower)),
+                               named("upper", list(windows->upper)), named("stride", list(windows->stride))}));
+    }
+    return "TensorMap" + braced(fields);
   }
 
   std::string text_of(const argument::Pointer& pointer) const {
@@ -85,7 +91,7 @@ class LaunchWriter {
 
   std::string text_of(const argument::HostInput& input) const {
     const Buffer& buffer = plan_.buffers[input.buffer];
-    return fmt::format("host_input({}, {})", buffer.position, byte_size(buffer.dtype));
+    return fmt::format("host_input({}, {})", buffer.position, named("bytes", byte_size(buffer.dtype)));
   }
 
   static std::string text_of(const argument::Number& number) {
@@ -95,8 +101,9 @@ class LaunchWriter {
       return fmt::format("scalar(ingot_device::convert<ingot_device::{}>(float({})))", number.dtype, value);
     }
     if (is_float(number.dtype)) return fmt::format("scalar({}({}))", info(number.dtype).kernel_type, value);
-    if (number.is_unsigned) return fmt::format("unsigned_integer({}, {})", value, bytes);
-    return bytes >= 4 ? fmt::format("int{}({})", 8 * bytes, value) : fmt::format("integer({}, {})", value, bytes);
+    if (number.is_unsigned) return fmt::format("unsigned_integer({}, {})", value, named("bytes", bytes));
+    return bytes >= 4 ? fmt::format("int{}({})", 8 * bytes, value)
+                      : fmt::format("integer({}, {})", value, named("bytes", bytes));
   }
 
   std::string text_of(const argument::Struct& whole) const {
@@ -104,7 +111,7 @@ class LaunchWriter {
       return fmt::format("{{{}, {}}}", field.offset,
                          std::visit([this](const auto& value) { return this->text_of(value); }, field.value));
     };
-    return fmt::format("structure({}, {{{}}})", whole.bytes, join(whole.fields, ", ", field_text));
+    return fmt::format("structure({}, {{{}}})", named("bytes", whole.bytes), join(whole.fields, ", ", field_text));
   }
 
   std::string argument_text(const LaunchArgument& given) {
@@ -122,7 +129,8 @@ class LaunchWriter {
     while (grid.size() > 1 && grid.back() == 1) grid.pop_back();
     out_.line("{}run.launch({}, {}, {}, {{{}}}, {});",
               launch.condition == 1 ? "" : fmt::format("if ({}) ", cpp(launch.condition)),
-              plan_.kernels[launch.kernel].name, cpp_list(grid), cpp(launch.shared_bytes),
+              plan_.kernels[launch.kernel].name, named("grid", cpp_list(grid)),
+              named("shared_bytes", cpp(launch.shared_bytes)),
               join(launch.arguments, ", ", [&](const LaunchArgument& given) { return argument_text(given); }),
               to_string_literal(launch.layer));
   }

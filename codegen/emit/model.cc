@@ -3,6 +3,7 @@
 #include <set>
 
 #include "codegen/emit/bundle.h"
+#include "codegen/emit/spelling.h"
 #include "codegen/support/text.h"
 
 namespace ingot {
@@ -19,8 +20,8 @@ std::string define_array(CodeWriter& out, std::string_view type, const std::stri
   return name;
 }
 
-std::string cpp_list(const std::vector<Expr>& values) {
-  return "{" + join(values, ", ", [](Expr value) { return to_cpp(value, true); }) + "}";
+std::string transfer(int64_t from, int64_t to, int64_t bytes) {
+  return braced({named("from", from), named("to", to), named("bytes", bytes)});
 }
 
 std::string define_tensors(CodeWriter& out, const Bundle& bundle, Role role, const std::string& name) {
@@ -34,9 +35,9 @@ std::string define_tensors(CodeWriter& out, const Bundle& bundle, Role role, con
       out.line("const Index {}[] = {{{}}};", shape,
                join(buffer->shape, ", ", [](Expr size) { return std::to_string(size.constant().value_or(-1)); }));
     }
-    rows.push_back(fmt::format("{{{}, {{{}, {}, 1}}, {}, {}, {}, {}}}", to_string_literal(buffer->name),
-                               info(buffer->dtype).dlpack_code, 8 * byte_size(buffer->dtype), buffer->shape.size(),
-                               shape, alignment, buffer->on_host ? 1 : 0));
+    rows.push_back(
+        braced({to_string_literal(buffer->name), type_constant(buffer->dtype), named("ndim", buffer->shape.size()),
+                shape, named("alignment", alignment), named("on_host", buffer->on_host)}));
   }
   return define_array(out, "IngotTensorInfo", name + "s", rows);
 }
@@ -48,9 +49,13 @@ void define_shape_resolver(CodeWriter& out, const Bundle& bundle) {
   for (const SizeVariable& size : plan.sizes) {
     const Range range = size.symbol.range();
     const std::string place = inputs.at(size.input)->name + (size.axis < 0 ? "" : fmt::format(".shape[{}]", size.axis));
-    out.line("[[maybe_unused]] const Index {} = shapes.size({}, {}, {}, {}{});  // {}", size.name(), size.input,
-             size.axis, range.low, range.high,
-             size.scale == 1 && size.offset == 0 ? "" : fmt::format(", {}, {}", size.scale, size.offset),
+    std::vector<std::string> arguments = {
+        named("input", size.input), named("axis", size.axis),
+        named("low", range.low > -Range::kUnbounded ? std::to_string(range.low) : "-kUnbounded"),
+        named("high", range.high < Range::kUnbounded ? std::to_string(range.high) : "kUnbounded")};
+    if (size.scale != 1 || size.offset != 0)
+      arguments.insert(arguments.end(), {named("scale", size.scale), named("offset", size.offset)});
+    out.line("[[maybe_unused]] const Index {} = shapes.size({});  // {}", size.name(), join(arguments),
              to_comment(place));
   }
   for (const Buffer* input : inputs) out.line("shapes.expect_input({}, {});", input->position, cpp_list(input->shape));
@@ -76,9 +81,11 @@ std::string define_kernels(CodeWriter& out, CodeWriter& includes, const Bundle& 
   for (const Kernel& kernel : plan.kernels) {
     const std::string symbol = fmt::format("{}_{}_{}", bundle.name, kernel.name, suffix);
     includes.lines(device.include_kernel(symbol, image_path(kernel, form)));
-    kernels.push_back(fmt::format("{{{}, {}, {{{}}}, {{{}}}, {}, {}}}", to_string_literal(kernel.entry),
-                                  device.kernel_image(symbol, kernel.entry), join(kernel.block), join(kernel.cluster),
-                                  kernel.waits && plan.target.has_dependent_launch, kernel.cooperative));
+    kernels.push_back(
+        braced({to_string_literal(kernel.entry), device.kernel_image(symbol, kernel.entry),
+                named("block", "{" + join(kernel.block) + "}"), named("cluster", "{" + join(kernel.cluster) + "}"),
+                named("overlaps", kernel.waits && plan.target.has_dependent_launch),
+                named("cooperative", kernel.cooperative)}));
   }
   return define_array(out, "Kernel", "kKernels_" + suffix, kernels);
 }
@@ -95,13 +102,14 @@ std::vector<std::string> define_variants(CodeWriter& out, CodeWriter& includes, 
     }
   }
   const std::string fault_table = define_array(out, "const char*", "kFaultLayers_" + suffix, fault_layers);
-  std::vector<std::string> variants;
-  for (const Target& form : code_forms(plan)) {
-    variants.push_back(fmt::format("{{{}, {}, record_{}, {}}}", to_string_literal(form.name),
-                                   define_kernels(out, includes, bundle, plan, form), suffix, fault_table));
-  }
   out.lines(emit_launches(plan, bundle.weights, "record_" + suffix));
   out.blank();
+  const std::string records = define_array(out, "Record", "kRecords_" + suffix, {"record_" + suffix});
+  std::vector<std::string> variants;
+  for (const Target& form : code_forms(plan)) {
+    const std::string kernels = define_kernels(out, includes, bundle, plan, form);
+    variants.push_back(braced({to_string_literal(form.name), kernels, records, named("fault_layers", fault_table)}));
+  }
   return variants;
 }
 
@@ -115,7 +123,7 @@ std::vector<std::string> weight_transfers(const WeightLayout& weights) {
   }
   std::vector<std::string> rows;
   rows.reserve(runs.size());
-  for (const auto& run : runs) rows.push_back("{" + join(run) + "}");
+  for (const auto& run : runs) rows.push_back(transfer(run[0], run[1], run[2]));
   return rows;
 }
 
@@ -152,23 +160,26 @@ ModelSource emit_model(const Bundle& bundle) {
   std::vector<std::string> initial_state;
   for (const auto& [name, offset] : state.offsets) {
     if (const auto* entry = bundle.weights.find(name))
-      initial_state.push_back(fmt::format("{{{}, {}, {}}}", entry->device_offset, offset, entry->bytes));
+      initial_state.push_back(transfer(entry->device_offset, offset, entry->bytes));
   }
   const std::string from_file = define_array(out, "Transfer", "kWeightsFromFile", weight_transfers(bundle.weights));
   const std::string from_weights = define_array(out, "Transfer", "kStateFromWeights", initial_state);
   const std::string in_place = define_array(out, "int", "kInPlaceOf", in_place_rows(bundle.plans[0]));
 
-  CodeWriter program;
-  program.open("const Program& program()");
-  program.open("static const Program description =");
-  program.line("\"{}\", {}, {}, {}, resolve_shapes, kVariants,", bundle.name, bundle.device().dlpack_device(), inputs,
-               outputs);
-  program.line("\"{}\", {}, {},", bundle.weights.fingerprint, bundle.weights.device_bytes, from_file);
-  program.line("{}, {}, {},", state.bytes, from_weights, in_place);
-  program.close(";");
-  program.line("return description;");
-  program.close();
-  return {includes.text(), out.text(), program.text()};
+  define_array(out, "Entry", "kEntries",
+               {braced({to_string_literal("forward"), named("inputs", inputs), named("outputs", outputs),
+                        "resolve_shapes", named("in_place_of", in_place)})});
+
+  out.open("const Program kProgram =");
+  for (const std::string& field :
+       {named("name", to_string_literal(bundle.name)), bundle.device().dlpack_device(), std::string("kEntries"),
+        std::string("kVariants"), named("weights_layout", to_string_literal(bundle.weights.fingerprint)),
+        named("weights_bytes", bundle.weights.device_bytes), named("weights_from_file", from_file),
+        named("state_bytes", state.bytes), named("state_from_weights", from_weights)}) {
+    out.line("{},", field);
+  }
+  out.close(";");
+  return {wrapped(includes.text()), wrapped(out.text())};
 }
 
 }  // namespace ingot

@@ -70,7 +70,6 @@ Files emit_sources(const Bundle& bundle) {
       {"SIGNATURE", signature_comment(bundle.plans[0])},
       {"KERNELS", model.kernels},
       {"DEFINITIONS", model.definitions},
-      {"PROGRAM", model.program},
       {"LOADER_ENTRY", bundle.name == "ingot" ? "" : fill_template("loader_entry.cpp.in", {})},
   };
   Files files = {{bundle.name + ".h", fill_template("model.h.in", values)},

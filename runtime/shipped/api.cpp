@@ -67,12 +67,6 @@ void write_output_shapes(const Entry& entry, Span<DLTensor> inputs, DLTensor* ou
 }
 
 void add_lifetime_calls(IngotApi& table) {
-  table.model_create = [](int32_t device, const IngotWeights* weights, IngotModel** model) {
-    return guarded([&] {
-      required(model, "the place for the model") = nullptr;
-      *model = reinterpret_cast<IngotModel*>(new SharedModel(std::make_shared<Model>(program(), device, weights)));
-    });
-  };
   table.model_swap_weights = [](IngotModel* model, const IngotWeights* weights) {
     return guarded([&] { model_of(model)->swap_weights(weights); });
   };
@@ -98,9 +92,6 @@ void add_run_calls(IngotApi& table) {
   };
   table.runner_observe = [](IngotRunner* runner, IngotObserver observer, void* context) {
     return guarded([&] { runner_of(runner).observe(observer, context); });
-  };
-  table.output_shapes = [](const DLTensor* inputs, size_t input_count, DLTensor* outputs, size_t output_count) {
-    return guarded([&] { write_output_shapes(program().entry(), {inputs, input_count}, outputs, output_count); });
   };
   table.run = [](IngotRunner* runner, const DLTensor* inputs, size_t input_count, const DLTensor* outputs,
                  size_t output_count, void* stream) {
@@ -139,25 +130,33 @@ void add_memory_calls(IngotApi& table) {
 
 }  // namespace
 
-const IngotApi* api() {
-  static const IngotApi complete = [] {
-    const Program& model = program();
-    IngotApi table{};  // NOLINT(bugprone-invalid-enum-default-initialization): every member is set below.
-    table.version = INGOT_API_VERSION;
-    table.name = model.name;
-    table.device_type = model.device_type;
-    table.input_count = model.inputs.size;
-    table.inputs = model.inputs.data;
-    table.output_count = model.outputs.size;
-    table.outputs = model.outputs.data;
-    table.state_bytes = static_cast<size_t>(model.state_bytes);
-    table.last_error = []() -> const char* { return last_message; };
-    add_lifetime_calls(table);
-    add_run_calls(table);
-    add_memory_calls(table);
-    return table;
-  }();
-  return &complete;
+IngotStatus create_model(const Program& program, int32_t device, const IngotWeights* weights, IngotModel** model) {
+  return guarded([&] {
+    required(model, "the place for the model") = nullptr;
+    *model = reinterpret_cast<IngotModel*>(new SharedModel(std::make_shared<Model>(program, device, weights)));
+  });
+}
+
+IngotStatus find_output_shapes(const Entry& entry, Span<DLTensor> inputs, DLTensor* outputs, size_t output_count) {
+  return guarded([&] { write_output_shapes(entry, inputs, outputs, output_count); });
+}
+
+IngotApi table_for(const Program& program) {
+  const Entry& first = program.entries[0];
+  IngotApi table{};  // NOLINT(bugprone-invalid-enum-default-initialization): every member is set below.
+  table.version = INGOT_API_VERSION;
+  table.name = program.name;
+  table.device_type = program.device_type;
+  table.input_count = first.inputs.size;
+  table.inputs = first.inputs.data;
+  table.output_count = first.outputs.size;
+  table.outputs = first.outputs.data;
+  table.state_bytes = static_cast<size_t>(program.state_bytes);
+  table.last_error = []() -> const char* { return last_message; };
+  add_lifetime_calls(table);
+  add_run_calls(table);
+  add_memory_calls(table);
+  return table;
 }
 
 }  // namespace ingot_runtime

@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-/* Later versions only append to the structs below. */
+/* Later versions only append to IngotApi. The other structs and the status codes never change. */
 #define INGOT_API_VERSION 1
 
 typedef enum IngotStatus {

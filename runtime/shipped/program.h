@@ -14,6 +14,20 @@ namespace ingot_runtime {
 using Index = int64_t;
 using Sizes = std::initializer_list<Index>;
 
+// The bound of a size that has none.
+constexpr Index kUnbounded = Index{1} << 62;
+
+constexpr DLDataType kBool{kDLBool, 8, 1};
+constexpr DLDataType kU8{kDLUInt, 8, 1};
+constexpr DLDataType kI8{kDLInt, 8, 1};
+constexpr DLDataType kI16{kDLInt, 16, 1};
+constexpr DLDataType kI32{kDLInt, 32, 1};
+constexpr DLDataType kI64{kDLInt, 64, 1};
+constexpr DLDataType kF16{kDLFloat, 16, 1};
+constexpr DLDataType kBF16{kDLBfloat, 16, 1};
+constexpr DLDataType kF32{kDLFloat, 32, 1};
+constexpr DLDataType kF64{kDLFloat, 64, 1};
+
 template <class T>
 struct Span {
   const T* data = nullptr;
@@ -156,11 +170,13 @@ class Recorder {
 inline Buffer weight_at(Index offset) { return {Buffer::kWeights, offset}; }
 inline Buffer state_at(Index offset) { return {Buffer::kState, offset}; }
 
+using Record = void (*)(Recorder& run, const Index* sizes);
+
 // The model as compiled for one target.
 struct Variant {
   const char* target;
   Span<Kernel> kernels;
-  void (*record)(Recorder& run, const Index* sizes);
+  Span<Record> records;  // One for each entry.
   Span<const char*> fault_layers;
 };
 
@@ -172,34 +188,45 @@ struct Transfer {
 
 // One way to call the model.
 struct Entry {
+  const char* name;
   Span<IngotTensorInfo> inputs;
   Span<IngotTensorInfo> outputs;
   void (*resolve_shapes)(ShapeResolver& shapes);
+  // For each output, the input whose memory it may also be, or -1. Empty where there is none.
   Span<int> in_place_of = {};
 };
 
 struct Program {
   const char* name;
   DLDeviceType device_type;
-  Span<IngotTensorInfo> inputs;
-  Span<IngotTensorInfo> outputs;
-  void (*resolve_shapes)(ShapeResolver& shapes);
+  Span<Entry> entries;
   Span<Variant> variants;
-
   // Names the shapes and order of the weights; a file for this model carries the same text.
   const char* weights_layout;
   Index weights_bytes;
   Span<Transfer> weights_from_file;
   Index state_bytes;
   Span<Transfer> state_from_weights;  // The rest of the state starts as zero.
-  // For each output, the input whose memory it may also be, or -1. Empty where there is none.
-  Span<int> in_place_of = {};
-
-  Entry entry() const { return {inputs, outputs, resolve_shapes, in_place_of}; }
 };
 
-// Each library holds one model, and its NAME.cpp defines this.
-const Program& program();
-const IngotApi* api();
+// The C API's table, without the calls below: they have no handle through which to find their program.
+IngotApi table_for(const Program& program);
+IngotStatus create_model(const Program& program, int32_t device, const IngotWeights* weights, IngotModel** model);
+IngotStatus find_output_shapes(const Entry& entry, Span<DLTensor> inputs, DLTensor* outputs, size_t output_count);
+
+template <const Program& Described>
+const IngotApi* api() {
+  static const IngotApi complete = [] {
+    IngotApi table = table_for(Described);
+    table.model_create = [](int32_t device, const IngotWeights* weights, IngotModel** model) {
+      return create_model(Described, device, weights, model);
+    };
+    table.output_shapes = [](const DLTensor* inputs, size_t input_count, DLTensor* outputs, size_t output_count) {
+      return find_output_shapes(Described.entries[0], {inputs, input_count}, outputs, output_count);
+    };
+    return table;
+  }();
+  return &complete;
+}
 
 }  // namespace ingot_runtime

@@ -23,7 +23,7 @@ std::shared_ptr<int> allocate_flags(const std::shared_ptr<Device>& device, size_
 Runner::Runner(std::shared_ptr<Model> model, const IngotAllocator* allocator)
     : model_(std::move(model)),
       program_(model_->program()),
-      entry_(program_.entry()),
+      entry_(program_.entries[0]),
       device_(*model_->device()),
       weights_(model_->weights()) {
   if (allocator != nullptr) {
@@ -67,7 +67,7 @@ Schedule& Runner::schedule_for(Span<DLTensor> inputs) {
   if (found == schedules_.end()) {
     CallShapes shapes = resolve_shapes(entry_, inputs);
     std::unique_ptr<Schedule> fresh = spare_schedule();
-    fresh->record(entry_, input_shapes_, std::move(shapes), most_launches_);
+    fresh->record(entry_, device_.variant().records[0], input_shapes_, std::move(shapes), most_launches_);
     found = schedules_.insert(schedules_.end(), std::move(fresh));
   }
   std::rotate(schedules_.begin(), found, found + 1);

@@ -38,7 +38,7 @@ class Runner {
 
   std::shared_ptr<Model> model_;
   const Program& program_;
-  const Entry entry_;
+  const Entry& entry_;
   Device& device_;
   IngotAllocator allocator_{};
   Memory weights_;

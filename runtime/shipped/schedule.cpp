@@ -19,7 +19,7 @@ void check_fit(const Argument& integer, const char* layer) {
 
 }  // namespace
 
-void Schedule::record(const Entry& entry, const std::vector<Index>& input_shapes, CallShapes shapes,
+void Schedule::record(const Entry& entry, Record launches, const std::vector<Index>& input_shapes, CallShapes shapes,
                       size_t most_launches) {
   graph_.reset();
   launches_.clear();
@@ -35,7 +35,7 @@ void Schedule::record(const Entry& entry, const std::vector<Index>& input_shapes
   shapes_ = std::move(shapes);
   most_launches_ = most_launches;
 
-  device_.variant().record(*this, shapes_.sizes.data());
+  launches(*this, shapes_.sizes.data());
   // The storage has stopped moving, so offsets can now become pointers.
   for (void*& argument : arguments_) argument = storage() + reinterpret_cast<uintptr_t>(argument);
   void** next = arguments_.data();

@@ -14,7 +14,8 @@ class Schedule final : private Recorder {
   explicit Schedule(Device& device) : device_(device) {}
 
   // Forgets any earlier shapes, but keeps their memory. After a failure, the schedule must not be run.
-  void record(const Entry& entry, const std::vector<Index>& input_shapes, CallShapes shapes, size_t most_launches);
+  void record(const Entry& entry, Record launches, const std::vector<Index>& input_shapes, CallShapes shapes,
+              size_t most_launches);
   // Growing by steps would cost a new shape several times what recording it does.
   void reserve_like(const Schedule& other);
 

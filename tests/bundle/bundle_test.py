@@ -125,3 +125,10 @@ def test_the_same_input_gives_the_same_bytes_from_a_cold_cache(original, tmp_pat
     cold = os.environ | {"INGOT_CACHE_DIR": tmp_path / "cache"}
     ingot("compile", "third.pt2", "-o", "elsewhere", "--target", "cuda:sm_90a", cwd=tmp_path, env=cold)
     run(tmp_path, "diff", "-r", "elsewhere", original.path)
+
+
+def test_the_generated_source_is_wrapped_and_names_its_values(tmp_path):
+    ingot("compile", ROOT / "examples/demo/demo.pt2", "-o", tmp_path, "--target", "cuda:sm_90a", "--no-build")
+    source = (tmp_path / "demo.cpp").read_text()
+    assert max(map(len, source.splitlines())) <= 120
+    assert "/*overlaps=*/true" in source and not re.search(r"(true|false), (true|false)|\{2, 16, 1\}", source)

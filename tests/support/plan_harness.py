@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,11 @@ def dumped_example(name, folder):
 def nvcc(*arguments):
     program = subprocess.check_output([ROOT / "tools/find-nvcc"], text=True).strip()
     subprocess.run([program, *arguments], check=True)
+
+
+def unwrapped(source_file):
+    """A generated file's text on one line, without the names of its values."""
+    return re.sub(r"/\*\w+=\*/", "", " ".join(source_file.read_text().split()))
 
 
 def write_plan(folder, text, name="plan"):

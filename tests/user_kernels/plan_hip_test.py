@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from harness import ROOT, export, ingot, pinned
-from plan_harness import EXAMPLES, KERNELS, installed, line_of, refusal, triton_environment, write_plan
+from plan_harness import EXAMPLES, KERNELS, installed, line_of, refusal, triton_environment, unwrapped, write_plan
 
 CDNA, RDNA = "hip:gfx942", "hip:gfx1100"
 CUDA_SOURCES = KERNELS.with_name("retarget")
@@ -33,7 +33,7 @@ def generate(folder, source, *targets, flags=()):
     source = write_plan(folder, source) if isinstance(source, str) else source
     flags = [*flags, *(f"--target={target}" for target in targets)]
     done = ingot("compile", source, "-o", folder / "out", "--name", "own", "--no-build", *flags)
-    return (folder / "out" / "own.cpp").read_text(), done.stderr
+    return unwrapped(folder / "out" / "own.cpp"), done.stderr
 
 
 def disassembly(folder, target=CDNA, kernel="own"):

@@ -8,7 +8,7 @@ import warnings
 import pytest
 import torch
 from harness import ROOT, ingot
-from plan_harness import EXAMPLES, HOPPER, KERNELS, Library, dumped_example, nvcc, write_plan
+from plan_harness import EXAMPLES, HOPPER, KERNELS, Library, dumped_example, nvcc, unwrapped, write_plan
 from safetensors.torch import save_file
 
 EVERYTHING = """
@@ -226,7 +226,7 @@ def test_each_target_takes_its_own_binary(tmp_path):
 def test_the_cutlass_example_passes_its_struct_by_clangs_layout(tmp_path):
     ingot("compile", EXAMPLES / "cutlass/plan.toml", "-o", tmp_path, "--target", HOPPER, "--no-build")
     fields = "{{0, a_in}, {8, b_in}, {16, c_out}, {24, int32(m)}, {28, int32(n)}, {32, int32(k)}}"
-    assert f"structure(40, {fields})" in (tmp_path / "plan.cpp").read_text()
+    assert f"structure(40, {fields})" in unwrapped(tmp_path / "plan.cpp")
 
 
 @pytest.mark.gpu
@@ -279,9 +279,9 @@ def test_clusters_cooperative_launch_and_tensor_maps(tmp_path):
 
 def test_hopper_features_reach_the_generated_source(tmp_path):
     ingot("compile", write_plan(tmp_path, HOPPER_FEATURES), "-o", tmp_path / "out", "--target", HOPPER, "--no-build")
-    source = (tmp_path / "out" / "plan.cpp").read_text()
+    source = unwrapped(tmp_path / "out" / "plan.cpp")
     assert "{32, 1, 1}, {2, 1, 1}, false, false" in source and "{32, 1, 1}, {1, 1, 1}, false, true" in source
-    assert "TensorMap{canvas_out, {2, 32, 1}, 2, {16, 6}, {64}, {8, 4}, 0}" in source
+    assert "TensorMap{canvas_out, kF32, 2, {16, 6}, {64}, {8, 4}, 0}" in source
 
 
 def test_a_caller_may_update_a_tensor_in_place(tmp_path):

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 from harness import Bundle, export, ingot
-from plan_harness import EXAMPLES, HOPPER, KERNELS, Library, refusal, triton_environment, write_plan
+from plan_harness import EXAMPLES, HOPPER, KERNELS, Library, refusal, triton_environment, unwrapped, write_plan
 
 FUNCTIONS = KERNELS.with_name("triton_kernels.py")
 SHIFT = f"""
@@ -32,7 +32,7 @@ def with_triton(monkeypatch):
 
 def generated(folder, source, *flags, target=HOPPER):
     ingot("compile", source, "-o", folder / "out", "--name", "own", "--target", target, "--no-build", *flags)
-    return (folder / "out" / "own.cpp").read_text()
+    return unwrapped(folder / "out" / "own.cpp")
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +52,9 @@ def test_constants_are_dropped_and_both_scratch_pointers_added(tmp_path):
 
 def test_host_descriptors_with_and_without_tma(tmp_path):
     source = generated(tmp_path, EXAMPLES / "triton_matmul/plan.toml")
-    assert "TensorMap{a_in, {2, 16, 1}, 2, {k, m}, {2 * k}, {64, 128}, 128}, int32(m), int32(k), int64(k), " in source
+    assert "TensorMap{a_in, kF16, 2, {k, m}, {2 * k}, {64, 128}, 128}, int32(m), int32(k), int64(k), " in source
     # Triton halves a box that is wider than the swizzle.
-    assert "TensorMap{c_out, {2, 16, 1}, 2, {n, m}, {2 * n}, {64, 128}, 128}" in source
+    assert "TensorMap{c_out, kF16, 2, {n, m}, {2 * n}, {64, 128}, 128}" in source
     source = generated(tmp_path, EXAMPLES / "triton_matmul/plan.toml", target="cuda:sm_80")
     assert "a_in, int64(m), int64(k), int64(k), int64(1), unsigned_integer(0, 1), int32(m), int32(k)" in source
 
@@ -69,7 +69,7 @@ def test_global_scratch_is_real_memory(tmp_path):
 def test_a_cache_entrys_assumptions_are_checked(tmp_path, cached_plan):
     source = generated(tmp_path, write_plan(tmp_path, cached_plan))
     assert "parameter 'n' of shift needs a multiple of 16" in source
-    assert '{"x", {2, 32, 1}, 1, kInputShape0, 16, 0}' in source
+    assert '{"x", kF32, 1, kInputShape0, 16, false}' in source
     for old, new, message in [
         ('"n", 0.5', "17, 0.5", "parameter 'n' of shift needs a multiple of 16"),
         (

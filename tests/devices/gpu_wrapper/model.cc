@@ -50,18 +50,18 @@ const IngotTensorInfo kInputs[] = {{"x", {kDLFloat, 32, 1}, 2, kShape, 16, 0},
                                    {"gain", {kDLFloat, 32, 1}, 0, nullptr, 1, 1}};
 const IngotTensorInfo kOutputs[] = {{"y", {kDLFloat, 32, 1}, 2, kShape, 16, 0}};
 const char* const kFaultLayers[] = {"lookup"};
-const Variant kVariants[] = {{vendor().older.name, kOlderKernels, record, kFaultLayers},
-                             {vendor().newer.name, kNewerKernels, record, kFaultLayers}};
+const Record kRecords[] = {record};
+const Entry kEntries[] = {{"forward", kInputs, kOutputs, resolve_shapes}};
+const Variant kVariants[] = {{vendor().older.name, kOlderKernels, kRecords, kFaultLayers},
+                             {vendor().newer.name, kNewerKernels, kRecords, kFaultLayers}};
 const Transfer kWeightsFromFile[] = {{0, 0, kWeightsBytes}};
 const Transfer kStateFromWeights[] = {{0, 0, 16}};
 
-const Program kStateless = {"toy",     vendor().device_type, kInputs,       kOutputs,        resolve_shapes,
-                            kVariants, "toy-layout",         kWeightsBytes, kWeightsFromFile};
+const Program kStateless = {"toy",        vendor().device_type, kEntries,        kVariants,
+                            "toy-layout", kWeightsBytes,        kWeightsFromFile};
 Program description = kStateless;
 
 }  // namespace
-
-const Program& program() { return description; }
 
 }  // namespace ingot_runtime
 
@@ -69,7 +69,7 @@ namespace wrapper_test {
 
 using namespace ingot_runtime;
 
-const IngotApi& api() { return *ingot_runtime::api(); }
+const IngotApi& api() { return *ingot_runtime::api<description>(); }
 
 std::string weights_file(char fill) {
   const std::string data(kWeightsBytes, fill);
