@@ -18,7 +18,7 @@ namespace ingot {
 // Every device reads CUDA C++. A source in any other language runs only on the device whose language that is.
 struct SourceFormat {
   std::string language;
-  std::vector<std::string> extensions;  // Of the files that are its own.
+  std::vector<std::string> extensions;           // Of the files that are its own.
   std::map<DType, std::string> type_names = {};  // Where they are not CUDA's.
   bool retargets = false;                        // Whether it edits CUDA C++ into its own language.
 };

@@ -57,29 +57,28 @@ class CudaOverrides final : public GpuOverrides {
     require(known != std::end(kArchitectures), "'{}' is not a CUDA architecture that Ingot knows; use one of {}",
             architecture, join(kArchitectures, ", ", [](const Architecture& a) { return a.name; }));
     const bool hopper_or_later = known->capability >= 90;
-    return {
-        .name = "cuda:" + architecture,
-        .architecture = architecture,
-        .device = this,
-        .warp_size = 32,
-        .shared_bytes = known->shared_kib * int64_t{1024},
-        // sm_80's code also runs on sm_86, sm_89 and sm_120.
-        .portable_shared_bytes = int64_t{99} * 1024,
-        .reserved_shared_bytes = 1024,
-        .multiprocessors = known->multiprocessors,
-        .grid_limit = {INT32_MAX, 65535, 65535},
-        .has_tensor_maps = hopper_or_later,
-        .has_clusters = hopper_or_later,
-        .largest_cluster = hopper_or_later ? 16 : 1,
-        .portable_cluster = hopper_or_later ? 8 : 1,
-        .has_dependent_launch = hopper_or_later,
-        .has_wgmma = architecture == "sm_90a",
-        .warp_matrices = WarpMatrices::mma_sync,
-        .has_tf32 = true,
-        .has_async_copies = true,
-        .portable_code = architecture == "sm_80" ? std::optional(PortableCode{kPtxArchitecture}) : std::nullopt,
-        .bytes_per_microsecond = known->terabytes_per_second * 1e6,
-        .flops_per_microsecond = known->teraflops * 1e6};
+    return {.name = "cuda:" + architecture,
+            .architecture = architecture,
+            .device = this,
+            .warp_size = 32,
+            .shared_bytes = known->shared_kib * int64_t{1024},
+            // sm_80's code also runs on sm_86, sm_89 and sm_120.
+            .portable_shared_bytes = int64_t{99} * 1024,
+            .reserved_shared_bytes = 1024,
+            .multiprocessors = known->multiprocessors,
+            .grid_limit = {INT32_MAX, 65535, 65535},
+            .has_tensor_maps = hopper_or_later,
+            .has_clusters = hopper_or_later,
+            .largest_cluster = hopper_or_later ? 16 : 1,
+            .portable_cluster = hopper_or_later ? 8 : 1,
+            .has_dependent_launch = hopper_or_later,
+            .has_wgmma = architecture == "sm_90a",
+            .warp_matrices = WarpMatrices::mma_sync,
+            .has_tf32 = true,
+            .has_async_copies = true,
+            .portable_code = architecture == "sm_80" ? std::optional(PortableCode{kPtxArchitecture}) : std::nullopt,
+            .bytes_per_microsecond = known->terabytes_per_second * 1e6,
+            .flops_per_microsecond = known->teraflops * 1e6};
   }
 
   std::optional<std::string> detect() const override {

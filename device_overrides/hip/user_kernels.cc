@@ -51,7 +51,8 @@ class HipBinaries final : public UserBinaries {
 class HipUserKernels final : public UserKernelOverrides {
  public:
   SourceFormat source_format() const override {
-    return {.language = "HIP", .extensions = {".hip"}, .type_names = {{DType::kBF16, "__hip_bfloat16"}}, .retargets = true};
+    return {
+        .language = "HIP", .extensions = {".hip"}, .type_names = {{DType::kBF16, "__hip_bfloat16"}}, .retargets = true};
   }
 
   UserSource read_source(Unit unit, const Path& file, const std::string& ending, const Target& target,
@@ -64,7 +65,8 @@ class HipUserKernels final : public UserKernelOverrides {
     return {toolbox.run_helper({}, hip_reading_flags(unit, target, toolbox), unit), build};
   }
 
-  std::map<Path, std::string> retargeted_files(const Unit& unit, const Target& target, Toolbox& toolbox) const override {
+  std::map<Path, std::string> retargeted_files(const Unit& unit, const Target& target,
+                                               Toolbox& toolbox) const override {
     return retarget_to_hip(unit, target, toolbox).replaced;
   }
 

@@ -46,7 +46,8 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, const Targ
   const double multiply = 4.8 * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
   const double rows_copied = std::min<double>(config.rows_a, static_cast<double>(problem.rows));
   const double bytes = (rows_copied + static_cast<double>(config.tile_n) / config.multicast) * 128;
-  const double copy = bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks, usable) / rates.bytes_per_cycle_of_l2);
+  const double copy =
+      bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks, usable) / rates.bytes_per_cycle_of_l2);
   const bool paired = config.shares_multiprocessor && waves > 1;
   const double step =
       std::max({multiply, copy, std::max(rates.shortest_step, rates.copy_latency / config.stages) / (paired ? 2 : 1)});

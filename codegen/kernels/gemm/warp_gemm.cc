@@ -46,8 +46,9 @@ double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_
       config.row_bytes * (config.tile_m * (config.warps_n + 1) + config.tile_n * (config.warps_m + 1));
   const double rows_copied = std::min<double>(config.tile_m, static_cast<double>(problem.rows));
   const double copy = (rows_copied + config.tile_n) * config.row_bytes / rates.copied_bytes_per_cycle;
-  const double step = std::max({std::max(multiply, shared / rates.shared_bytes_per_cycle) + rates.barrier / side_by_side, copy,
-                                rates.copy_latency / (config.stages - 1) / side_by_side});
+  const double step =
+      std::max({std::max(multiply, shared / rates.shared_bytes_per_cycle) + rates.barrier / side_by_side, copy,
+                rates.copy_latency / (config.stages - 1) / side_by_side});
   const double ends = (2 * rates.copy_latency + area * config.warps_k / 8) / side_by_side;
   return tiles_each * (rounded_up(depth_bytes, config.row_bytes) * step + ends);
 }

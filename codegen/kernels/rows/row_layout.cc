@@ -189,7 +189,8 @@ class Candidates {
               {2 * held, 512}});
     // The fewer rows are under way, the more of each is still in L2 for the next pass.
     const int most_threads = target_.largest_block * target_.portable_cluster;
-    if (target_.has_clusters && usual_packs_ >= int64_t{4} * most_threads) add_passes(most_threads, target_.largest_block);
+    if (target_.has_clusters && usual_packs_ >= int64_t{4} * most_threads)
+      add_passes(most_threads, target_.largest_block);
     add_streaming(target_.largest_block);
     add_passes(target_.largest_block, target_.largest_block);
     add_passes(4096, 512);

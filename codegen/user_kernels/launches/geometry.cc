@@ -34,7 +34,8 @@ Extent read_block(const Setting& launch, const UserKernel& kernel, const Scope& 
   where.expect(limits.most_threads == 0 || threads <= limits.most_threads,
                "the block has {} threads, but the launch bound of {} is {}", threads, kernel.name, limits.most_threads);
   where.expect(threads <= target.largest_block && block[2] <= 64,
-               "the block is [{}], but it may have at most {} threads, and 64 along z", join(block), target.largest_block);
+               "the block is [{}], but it may have at most {} threads, and 64 along z", join(block),
+               target.largest_block);
   where.expect(threads * limits.registers <= target.registers,
                "the block has {} threads, but {} needs {} registers for each, and a block has {}", threads, kernel.name,
                limits.registers, target.registers);
@@ -66,7 +67,8 @@ Geometry read_geometry(const Setting& launch, const UserKernel& kernel, const Sc
   const Setting& cluster = launch.find("cluster") != nullptr ? launch.at("cluster") : launch;
   cluster.expect(volume(geometry.cluster) == 1 || target.has_clusters, "{} has no clusters; cuda:sm_90a and later have",
                  target.name);
-  cluster.expect(volume(geometry.cluster) <= target.largest_cluster, "a cluster may have at most {} blocks", target.largest_cluster);
+  cluster.expect(volume(geometry.cluster) <= target.largest_cluster, "a cluster may have at most {} blocks",
+                 target.largest_cluster);
   launch.expect(!geometry.cooperative || !kernel.source, "{} runs one block at a time, so it has no cooperative launch",
                 target.name);
   geometry.grid = read_grid(launch.at("grid"), geometry.cluster, kernel.program.has_value(), scope, target);

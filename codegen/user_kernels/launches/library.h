@@ -2,8 +2,8 @@
 #pragma once
 
 #include "codegen/support/tensor.h"
-#include "codegen/user_kernels/toolbox/toolbox.h"
 #include "codegen/user_kernels/plan_file/scope.h"
+#include "codegen/user_kernels/toolbox/toolbox.h"
 
 namespace ingot {
 

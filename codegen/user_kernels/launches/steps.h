@@ -1,7 +1,7 @@
 #pragma once
 
-#include "codegen/user_kernels/toolbox/toolbox.h"
 #include "codegen/user_kernels/plan_file/scope.h"
+#include "codegen/user_kernels/toolbox/toolbox.h"
 
 namespace ingot {
 

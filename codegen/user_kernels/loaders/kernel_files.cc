@@ -11,7 +11,8 @@ namespace {
 using Device = const DeviceOpOverrides*;
 
 Device find_device(const std::function<bool(const UserKernelOverrides&)>& matches) {
-  const auto found = std::ranges::find_if(all_devices(), [&](Device device) { return matches(device->user_kernels()); });
+  const auto found =
+      std::ranges::find_if(all_devices(), [&](Device device) { return matches(device->user_kernels()); });
   return found != all_devices().end() ? *found : nullptr;
 }
 
@@ -31,8 +32,9 @@ Device owner_by_name(const Path& binary) {
 
 Device owner_by_content(const Path& binary) {
   const Bytes bytes = Bytes::map(binary);
-  return find_device(
-      [&](const auto& kernels) { return kernels.binaries() != nullptr && kernels.binaries()->recognises(bytes.view()); });
+  return find_device([&](const auto& kernels) {
+    return kernels.binaries() != nullptr && kernels.binaries()->recognises(bytes.view());
+  });
 }
 
 Device owner_of_binary(const Path& path) {

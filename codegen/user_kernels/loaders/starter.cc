@@ -11,13 +11,15 @@ namespace {
 
 Unit unit_of(const Path& file, const Target& target) {
   require(std::filesystem::exists(file), "{} does not exist", file.string());
-  if (const auto what = foreign_source(file, target)) fail("{} is {}, which {} cannot run", file.string(), *what, target.name);
+  if (const auto what = foreign_source(file, target))
+    fail("{} is {}, which {} cannot run", file.string(), *what, target.name);
   return {include_line(file)};
 }
 
 SourceListing list_kernels(const Path& file, const Target& target, Toolbox& toolbox) {
   if (is_source_file(file))
-    return list_source_kernels(target.device->user_kernels().read_source(unit_of(file, target), file, "", target, toolbox));
+    return list_source_kernels(
+        target.device->user_kernels().read_source(unit_of(file, target), file, "", target, toolbox));
   const std::string binary = binary_for(file, target, toolbox);
   SourceListing listing;
   for (const BinaryKernel& kernel : binaries_of(target).kernels_in(binary))
@@ -105,7 +107,8 @@ std::string plan_for(UserKernel kernel, const Path& file, bool is_overloaded) {
     if (!entries.empty()) out.line("[{}]\n{}", title, entries);
   }
   const std::string key = to_identifier(kernel.name.substr(0, std::min<size_t>(kernel.name.find('<'), 32)));
-  out.line("[kernels.{}]\n{} = {}", key, is_source_file(file) ? "source" : "binary", "'" + file.filename().string() + "'");
+  out.line("[kernels.{}]\n{} = {}", key, is_source_file(file) ? "source" : "binary",
+           "'" + file.filename().string() + "'");
   if (key != kernel.name || is_overloaded)
     out.line("entry = {}", to_string_literal(is_overloaded ? kernel.limits.symbol : kernel.name));
   if (is_untyped) out.line("signature = \"{}\"  # A guess: the binary gives only the sizes.", guess);
@@ -144,7 +147,8 @@ std::string starter_plan(const Path& file, const Target& target, Toolbox& toolbo
 
 std::string retargeted_text(const Path& file, const Target& target, Toolbox& toolbox) {
   const UserKernelOverrides& kernels = target.device->user_kernels();
-  require(kernels.source_format().retargets, "--retargeted needs a {} target, not {}", retargeting_device().name(), target.name);
+  require(kernels.source_format().retargets, "--retargeted needs a {} target, not {}", retargeting_device().name(),
+          target.name);
   const std::map<Path, std::string> replaced = kernels.retargeted_files(unit_of(file, target), target, toolbox);
   if (replaced.empty())
     return fmt::format("// Nothing in {} changes for {}.\n", to_comment(file.string()), target.name);

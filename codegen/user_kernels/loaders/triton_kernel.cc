@@ -54,7 +54,8 @@ Json describe_constant(const Setting& constant, const Scope& scope) {
 std::vector<std::string> option_classes() {
   std::vector<std::string> classes;
   for (const DeviceOpOverrides* device : all_devices()) {
-    if (const UserBinaries* binaries = device->user_kernels().binaries()) classes.push_back(binaries->format().triton_options);
+    if (const UserBinaries* binaries = device->user_kernels().binaries())
+      classes.push_back(binaries->format().triton_options);
   }
   return classes;
 }
@@ -67,7 +68,8 @@ Path compile_function(const KernelRequest& request, const std::vector<Operand>& 
       {is_file ? "file" : "module", is_file ? request.scope.file().existing_path(where).string() : where.text()},
       {"function", request.entry()},
       {"backend", binaries.format().triton_backend},
-      {"architecture", std::visit([](const auto& name) { return Json(name); }, binaries.triton_architecture(request.target))},
+      {"architecture",
+       std::visit([](const auto& name) { return Json(name); }, binaries.triton_architecture(request.target))},
       {"extension", binaries.format().extensions.at(0)},
       {"option_classes", option_classes()},
       {"warp_size", request.target.warp_size},
@@ -93,8 +95,7 @@ Path stem_in(const Path& folder, const Target& target) {
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
     if (file.path().extension() == extension) return file.path();
   }
-  fail("{} is not an entry of Triton's cache for {}: it has no {} file", folder.string(), target.name,
-       extension);
+  fail("{} is not an entry of Triton's cache for {}: it has no {} file", folder.string(), target.name, extension);
 }
 
 // A descriptor's map is followed by its sizes and strides. Without TMA, the map is itself a pointer, the same numbers

@@ -35,7 +35,9 @@ struct KernelRequest {
   // The `entry`, which is the kernel's key unless the plan says otherwise.
   std::string entry() const { return kernel.find("entry") != nullptr ? interpolate(kernel.at("entry")) : kernel.key; }
   // Spells {T} as the target's language does.
-  std::string interpolate(const Setting& setting) const { return scope.interpolate(setting, target.device->user_kernels().source_format().type_names); }
+  std::string interpolate(const Setting& setting) const {
+    return scope.interpolate(setting, target.device->user_kernels().source_format().type_names);
+  }
 };
 
 // These two give every overload that the entry names.

@@ -5,8 +5,8 @@
 
 #include "codegen/executors/executor.h"
 #include "codegen/frontends/pt2/claims.h"
-#include "codegen/user_kernels/toolbox/toolbox.h"
 #include "codegen/user_kernels/operators/match.h"
+#include "codegen/user_kernels/toolbox/toolbox.h"
 
 namespace ingot {
 

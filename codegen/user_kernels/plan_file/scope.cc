@@ -147,8 +147,8 @@ std::string Scope::interpolate(const Setting& setting, const std::map<DType, std
                         .file = setting.file,
                         .line = setting.line};
     text += rest.substr(0, open);
-    text += types.contains(inner.value) ? spell(types.at(inner.value))
-                                        : std::to_string(fixed(inner, INT64_MIN, INT64_MAX));
+    text +=
+        types.contains(inner.value) ? spell(types.at(inner.value)) : std::to_string(fixed(inner, INT64_MIN, INT64_MAX));
     rest.remove_prefix(close + 1);
   }
   return text.append(rest);
