@@ -1,6 +1,6 @@
 import pytest
 import torch
-from harness import has_hopper
+from harness import ROOT, has_hopper
 
 
 def pytest_runtest_setup(item):
@@ -16,3 +16,8 @@ def seeded():
 @pytest.fixture(params=["host", pytest.param("cuda:sm_90a", marks=pytest.mark.gpu)])
 def target(request):
     return request.param
+
+
+@pytest.fixture
+def undefined_behaviour_stops(monkeypatch):
+    monkeypatch.setenv("CXX", str(ROOT / "tests/support/checked_cxx.sh"))

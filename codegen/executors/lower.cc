@@ -1,6 +1,8 @@
 #include "codegen/executors/lower.h"
 
 #include "codegen/executors/buffers.h"
+#include "codegen/executors/rounding.h"
+#include "codegen/executors/size_limits.h"
 #include "codegen/graph/rewrite.h"
 #include "codegen/kernels/builder/kernel_builder.h"
 #include "codegen/kernels/maps/maps.h"
@@ -61,7 +63,8 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
   Graph graph = decompose_unclaimed(source, executors, plan);
   separate_roots(graph);
   plan.sizes = graph.sizes;
-  plan.requirements = graph.requirements;
+  plan.requirements = size_limits(graph);
+  plan.requirements.insert(plan.requirements.end(), graph.requirements.begin(), graph.requirements.end());
 
   Claims claims;
   std::map<NodeId, std::vector<std::string>> declined;
@@ -76,7 +79,7 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
   const Fusion fusion = fuse_into_groups(graph, claims, target, options.fuse);
   const Placement placement = assign_buffers(graph, fusion, plan);
   GeneratedLaunches launches(plan, options.fuse);
-  const Lowering lowering{graph, placement.storage, plan, tuning, launches};
+  const Lowering lowering{graph, placement.storage, plan, tuning, launches, find_unrounded(graph, fusion, placement.storage)};
   for (const Group& group : fusion.groups) {
     if (!group.anchor) {
       lower_generated(lowering, group);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/executors/fusion.h"
+#include "codegen/executors/long_indices.h"
 
 namespace ingot {
 namespace {
@@ -11,6 +12,8 @@ struct Cost {
   int loads = 0;
   bool costly = false;
 };
+
+constexpr Cost kLoad{0, 1, false};
 
 struct Demand {
   int uses = 0;
@@ -71,9 +74,14 @@ std::vector<bool> choose_realized(const Graph& graph, const Claims& claims, bool
   const std::vector<Demand> demand = count_demand(graph, realized);
 
   std::vector<Cost> costs(graph.size());
+  IndexLengths lengths(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
     const Node& node = graph[id];
+    if (lengths.add(id, realized)) {
+      realized[node.inputs[0]] = true;
+      costs[node.inputs[0]] = kLoad;
+    }
     Cost cost = own_cost(graph, node);
     for (const NodeId input : std::set(node.inputs.begin(), node.inputs.end())) {
       cost = {cost.operations + costs[input].operations, cost.loads + costs[input].loads,
@@ -86,7 +94,7 @@ std::vector<bool> choose_realized(const Graph& graph, const Claims& claims, bool
         (worth_keeping && own_cost(graph, node).operations > 0)) {
       realized[id] = true;
     }
-    costs[id] = realized[id] ? Cost{0, 1, false} : cost;
+    costs[id] = realized[id] ? kLoad : cost;
   }
   return realized;
 }

@@ -40,6 +40,8 @@ std::optional<Expr> integer_formula(Value x);
 
 // Views.
 Value view(Value x, Shape shape, Index index, Expr valid = 1);
+// Whether putting `index` into expressions has made them too long to keep, so that what lies between is better stored.
+bool has_outgrown(const Index& composed, const Index& inner, const Index& index);
 Value reshape(Value x, const Shape& shape);
 // Axis i of the result is axis order[i] of x.
 Value permute(Value x, const Axes& order);

@@ -44,6 +44,25 @@ std::optional<Expr> common_formula(const Values& parts, size_t axis, const Shape
   return candidate;
 }
 
+int64_t length(const Index& expressions) {
+  int64_t total = 0;
+  for (const Expr& e : expressions) total += e.complexity();
+  return total;
+}
+
+// How many divisions, comparisons and the like lie between the expression and its innermost position.
+int nesting(Expr e) {
+  int deepest = 0;
+  for (const Term& term : e.terms()) {
+    for (const Atom* atom : term.factors) {
+      for (const Expr& argument : atom->arguments) {
+        if (argument.has_index()) deepest = std::max(deepest, 1 + nesting(argument));
+      }
+    }
+  }
+  return deepest;
+}
+
 }  // namespace
 
 Value view(Value x, Shape shape, Index index, Expr valid) {
@@ -62,14 +81,28 @@ Value view(Value x, Shape shape, Index index, Expr valid) {
   if (const auto* inner = x->as<op::View>()) {
     Index composed;
     for (const Expr& position : inner->index) composed.push_back(substitute(position, at));
-    return view(x.input(0), std::move(shape), composed, both(valid, substitute(inner->valid, at)));
+    const Expr inner_valid = substitute(inner->valid, at);
+    const Shape& source = x.input(0).shape();
+    if (!has_outgrown({flatten(composed, source), inner_valid}, {flatten(inner->index, source), inner->valid}, index))
+      return view(x.input(0), std::move(shape), composed, both(valid, inner_valid));
   }
-  if (const auto* known = x->as<op::Formula>())
-    return formula(graph, x.dtype(), shape, valid * substitute(known->value, at));
+  if (const auto* known = x->as<op::Formula>()) {
+    const Expr composed = substitute(known->value, at);
+    if (!has_outgrown({composed}, {known->value}, index)) return formula(graph, x.dtype(), shape, valid * composed);
+  }
   if (x->is<op::Concat>()) {
     if (const auto part = view_of_one_part(x, shape, index, valid)) return *part;
   }
   return add_node(graph, op::View{std::move(index), valid}, {x}, x.dtype(), std::move(shape));
+}
+
+bool has_outgrown(const Index& composed, const Index& inner, const Index& index) {
+  // One operator may need a long expression, but only a chain nests it deeply. Its windows could be huge in memory.
+  constexpr int64_t kLongestNested = 200;
+  constexpr int64_t kLongest = 4000;
+  constexpr int kDeepest = 4;
+  const bool is_nested = std::ranges::any_of(composed, [](Expr e) { return nesting(e) > kDeepest; });
+  return length(composed) > std::max(is_nested ? kLongestNested : kLongest, length(inner) + length(index));
 }
 
 Value reshape(Value x, const Shape& shape) {

@@ -1,5 +1,6 @@
 // Rounded-down division and remainder, simplified with what is known of each variable's bounds.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "codegen/shape/expr.h"
@@ -181,6 +182,27 @@ Expr contract_remainders(Expr e) {
   return e;
 }
 
+// About how large the terms of `e` are, for comparing two forms of one value where sizes have no bound.
+double typical_magnitude(Expr e) {
+  constexpr int64_t kTypicalSize = 1024;
+  double total = 0;
+  for (const Term& term : e.terms()) {
+    double product = std::abs(static_cast<double>(term.coefficient));
+    for (const Atom* atom : term.factors) {
+      const auto argument = [&](size_t i) { return std::max(typical_magnitude(atom->arguments[i]), 1.0); };
+      if (const int64_t most = std::max(-atom->range.low, atom->range.high); most < Range::kUnbounded) {
+        product *= static_cast<double>(most);
+      } else if (atom->kind == AtomKind::kSize || atom->kind == AtomKind::kCall) {
+        product *= kTypicalSize;
+      } else {
+        product *= atom->kind == AtomKind::kFloorDiv ? argument(0) / argument(1) : argument(atom->arguments.size() - 1);
+      }
+    }
+    total += product;
+  }
+  return total;
+}
+
 }  // namespace
 
 Expr floor_div(Expr a, Expr b) {
@@ -203,8 +225,11 @@ bool provably_equal(Expr a, Expr b) { return a == b || (!(a - b).is_real() && ex
 Expr recombine(Expr e) {
   if (e.terms().size() < 2) return e;
   Expr best = e;
+  // n * (x % m) + x / m is shorter as a difference of two huge terms, which each further view would multiply again.
+  constexpr double kMostGrowth = 16;
   const auto consider = [&](Expr candidate) {
-    if (candidate.complexity() < best.complexity()) best = candidate;
+    if (candidate.complexity() < best.complexity() && typical_magnitude(candidate) <= kMostGrowth * typical_magnitude(e))
+      best = candidate;
   };
   const Expr expanded = expand_all_remainders(e);
   if (expanded == e) return e;

@@ -150,18 +150,25 @@ std::optional<Linear> linear_in(Expr e, const std::string& variable) {
   return Linear{Expr::from_terms(std::move(slope)), Expr::from_terms(std::move(rest))};
 }
 
-int64_t magnitude(Expr e) {
+int64_t own_magnitude(const std::vector<Term>& terms) {
   double total = 0;
-  int64_t inner = 0;
-  for (const Term& term : e.terms()) {
+  for (const Term& term : terms) {
     double product = std::abs(static_cast<double>(term.coefficient));
-    for (const Atom* atom : term.factors) {
+    for (const Atom* atom : term.factors)
       product *= static_cast<double>(std::max({-atom->range.low, atom->range.high, int64_t{1}}));
-      for (const Expr& argument : atom->arguments) inner = std::max(inner, magnitude(argument));
-    }
     total += product;
   }
-  return std::max(inner, static_cast<int64_t>(std::min(total, static_cast<double>(Range::kUnbounded))));
+  return static_cast<int64_t>(std::min(total, static_cast<double>(Range::kUnbounded)));
+}
+
+int64_t magnitude(Expr e) {
+  int64_t largest = e.is_real() ? 0 : own_magnitude(e.terms());
+  for (const Term& term : e.terms()) {
+    for (const Atom* atom : term.factors) {
+      for (const Expr& argument : atom->arguments) largest = std::max(largest, magnitude(argument));
+    }
+  }
+  return largest;
 }
 
 }  // namespace ingot

@@ -144,14 +144,17 @@ using VariableValues = std::function<int64_t(const Atom&)>;
 int64_t evaluate(Expr e, const VariableValues& value_of);
 double evaluate_real(Expr e, const VariableValues& value_of);
 
-// The largest absolute value that any part of `e` can take.
+// The largest absolute value that any integer part of `e` can take.
 int64_t magnitude(Expr e);
+// The same for the sums and products of these terms, without what lies inside their atoms.
+int64_t own_magnitude(const std::vector<Term>& terms);
 
 // Python-like text that parse_expr reads back.
 std::string format_as(Expr e);
 
 // C++ text. It calls floor_div, floor_mod, min_of and max_of. With `guard_divisors`, all division by a
-// variable goes through the first two, which give 0 for a divisor of 0.
+// variable goes through the first two, which give 0 for a divisor of 0. Sizes must be of a type named Index, which
+// holds magnitude(e). Whatever could outgrow an int is computed in that, whichever type the other variables have.
 std::string to_cpp(Expr e, bool guard_divisors = false);
 
 }  // namespace ingot

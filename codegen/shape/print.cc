@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "codegen/shape/expr.h"
 #include "codegen/support/text.h"
 
 namespace ingot {
 namespace {
+
+bool may_outgrow_int(const std::vector<Term>& terms) { return own_magnitude(terms) > INT32_MAX; }
 
 class Printer {
  public:
@@ -19,6 +22,7 @@ class Printer {
     std::vector<Term> terms = e.terms();
     std::ranges::stable_partition(terms, [](const Term& term) { return term.coefficient > 0; });
     std::string text;
+    bool sum_is_narrow = cpp_ && may_outgrow_int(terms);
     for (const Term& term : terms) {
       const bool negative = term.coefficient < 0;
       text += text.empty() ? (negative ? "-" : "") : (negative ? " - " : " + ");
@@ -26,7 +30,10 @@ class Printer {
       if (std::abs(term.coefficient) != 1 || term.factors.empty()) {
         factors.push_back(std::to_string(std::abs(term.coefficient)));
       }
-      for (const Atom* factor : term.factors) factors.push_back(atom(*factor, true));
+      const bool widens = std::exchange(sum_is_narrow, false) || (cpp_ && may_outgrow_int({term}));
+      for (size_t i = 0; i < term.factors.size(); ++i)
+        factors.push_back(widens && i == 0 ? as_index(*term.factors[i]) : atom(*term.factors[i], true));
+      if (widens && term.factors.empty() && terms.size() > 1) factors[0] = "Index(" + factors[0] + ")";
       text += join(factors, " * ");
     }
     return text;
@@ -38,6 +45,11 @@ class Printer {
     const auto is_flag = [](const Atom* a) { return a->range.low >= 0 && a->range.high <= 1; };
     return cpp_ && e.terms().size() == 1 && term.coefficient == 1 && term.factors.size() > 1 &&
            std::ranges::all_of(term.factors, is_flag);
+  }
+
+  // Only sizes are known to be of type Index. A lane, a condition or a literal is an int, and would compute in that.
+  std::string as_index(const Atom& a) const {
+    return a.kind == AtomKind::kSize ? a.name : "Index(" + atom(a, false) + ")";
   }
 
   std::string operand(Expr e) const {

@@ -89,7 +89,9 @@ class RandomGraph:
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("INGOT_GRAPH_SEEDS", 2))))
-def test_fused_equals_unfused(tmp_path, target, seed):
+def test_fused_equals_unfused(request, tmp_path, target, seed):
+    if target == "host":
+        request.getfixturevalue("undefined_behaviour_stops")
     graphs = [RandomGraph(seed * GRAPHS_PER_MODEL + i) for i in range(GRAPHS_PER_MODEL)]
 
     def model(*inputs):

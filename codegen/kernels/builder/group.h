@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "codegen/graph/graph.h"
@@ -44,6 +45,8 @@ struct Lowering {
   Plan& plan;
   Tuning& tuning;
   GeneratedLaunches& launches;
+  // The 16-bit values that no reader sees rounded. Every other one is rounded for all its readers.
+  std::set<NodeId> unrounded = {};
 
   int64_t example(Expr size) const { return example_value(size, graph.sizes); }
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/support/error.h"
+
 namespace ingot {
 
 namespace {
@@ -55,6 +57,7 @@ std::string KernelBuilder::fault_flag(const Origin& lookup) {
 
 std::string KernelBuilder::text(Expr e, bool guard_divisors) {
   largest_index_ = std::max(largest_index_, magnitude(e));
+  if (!overruns_.empty()) largest_index_ = std::max(largest_index_, magnitude(substitute(e, overruns_)));
   for_each_variable(e, [&](const Atom& atom) {
     if (atom.kind == AtomKind::kSize) sizes_.emplace(atom.name, Expr::from_terms({{1, {&atom}}}));
   });
@@ -62,12 +65,26 @@ std::string KernelBuilder::text(Expr e, bool guard_divisors) {
 }
 
 std::string KernelBuilder::int_parameter(Expr e) {
-  return e.constant() && magnitude(e) <= INT32_MAX ? to_cpp(e)
-                                                   : add_parameter("int", "count", argument::Size{e, DType::kI32});
+  require_int(e);
+  return e.constant() ? to_cpp(e) : add_parameter("int", "count", argument::Size{e, DType::kI32});
+}
+
+void KernelBuilder::require_int(Expr count) {
+  constexpr int64_t kLargestCount = INT32_MAX - (1 << 20);
+  const Expr fits = at_least(kLargestCount, count);
+  const std::string reason = fmt::format("{} has {} rows, columns or tiles, and its kernel counts at most {}", layer_,
+                                         count, kLargestCount);
+  require(fits != 0, "{}", reason);
+  std::vector<Requirement>& known = lowering_.plan.requirements;
+  if (fits != 1 && std::ranges::count(known, fits, &Requirement::condition) == 0) known.push_back({fits, reason});
+}
+
+void KernelBuilder::allow_overrun(const std::string& variable, Expr end) {
+  overruns_.insert_or_assign(variable, Expr::index(variable, end));
 }
 
 void KernelBuilder::add_launch(const KernelDescription& description) {
-  // The margin is for threads past the end of the last block.
+  // The margin is for a last block or tile that reaches past the end, and for a variable that is clamped to its extent.
   const bool narrow = largest_index_ < INT32_MAX / 2;
   for (const auto& [name, symbol] : sizes_) {
     parameters_.push_back({narrow ? "int" : "i64", name, argument::Size{symbol, narrow ? DType::kI32 : DType::kI64}});

@@ -25,6 +25,10 @@ class KernelBuilder {
   std::string text(Expr e, bool guard_divisors = false);
   // For the templates that count in int. Each run checks that the value fits.
   std::string int_parameter(Expr e);
+  // Makes each run check that a count which a template works out fits an int, with room to round it up to a tile.
+  void require_int(Expr count);
+  // Says that an index variable runs past its extent in threads that have no element, which still compute with it.
+  void allow_overrun(const std::string& variable, Expr end);
 
   CodeWriter& body() { return body_; }
   void add_launch(const KernelDescription& description);
@@ -40,6 +44,7 @@ class KernelBuilder {
   std::map<std::pair<BufferId, Access>, std::string> pointers_;
   std::map<std::string, Expr> sizes_;
   std::map<std::string, std::string> fault_flags_;
+  Substitution overruns_;
   int64_t largest_index_ = 0;
 };
 

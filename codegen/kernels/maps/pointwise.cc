@@ -69,7 +69,9 @@ std::optional<Group> as_unaligned_rows(const Lowering& lowering, Group group) {
   constexpr int64_t kLongRow = 2048;
   const Expr width = innermost_size(lowering.graph[group.members.back()].shape);
   const int lanes = widest_lanes(0, access_type(lowering, group.members));
-  if (width.constant().value_or(0) < kLongRow || provably_divisible(width, lanes) || group.count == 0) return {};
+  const int64_t length = width.constant().value_or(0);
+  if (length < kLongRow || length > kWidestUnreducedRow || provably_divisible(width, lanes) || group.count == 0)
+    return {};
   group.width = width;
   return find_row_reads(lowering, group, lanes).per_row ? std::optional(group) : std::nullopt;
 }

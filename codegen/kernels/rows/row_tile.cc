@@ -13,6 +13,7 @@ void place_ends(RowTile& tile, const RowLayout& layout, Expr width) {
   tile.column =
       tile.writer.declare("end", DType::kI64, fmt::format("{0} + ({0} < head ? 0 : packs * {1})", end, layout.lanes),
                           width, TileWriter::kByChunk);
+  tile.writer.builder().allow_overrun("end[c]", width + layout.row_threads * tile.options.chunks);
   tile.live = tile.writer.declare("end_live", DType::kBool, "end[c] < " + tile.writer.builder().text(width), 2,
                                   TileWriter::kByChunk);
 }
@@ -26,6 +27,10 @@ void place_packs(RowTile& tile, const RowLayout& layout, Expr width, const std::
                     ? writer.declare_window(fmt::format("head + pack[c] * {}", layout.lanes), width, tile.row * width)
                     : pack * layout.lanes + writer.lane();
   if (!layout.windowed && packs.constant() && provably_divisible(packs, layout.row_threads * layout.chunks)) return;
+  const Expr last_pack = packs + layout.row_threads * layout.chunks;
+  writer.builder().allow_overrun("pack[c]", last_pack);
+  for (const char* column : {"start[c]", "(start[c] + e)"})
+    writer.builder().allow_overrun(column, last_pack * layout.lanes + layout.window_alignment);
   std::string live = "pack[c] < " + pack_count(writer.builder(), layout, width);
   if (layout.resident && (layout.windowed || layout.lean)) {
     const int64_t fewest =

@@ -14,7 +14,7 @@ std::string epilogue_function(KernelBuilder& builder, const Group& group, Expr b
   tile.set_anchor(anchor, "sums", group.anchor_step);
   if (lowering.storage.contains(anchor)) {
     tile.store(lowering.storage.at(anchor), position, 1,
-               tile.value(anchor, unflatten(position, lowering.graph[anchor].shape), 1));
+               tile.anchor_value(unflatten(position, lowering.graph[anchor].shape)));
   }
   for (const NodeId member : group.members) tile.add_member(member, position, 1);
   for (const NodeId member : group.members) tile.store_member(member, 1);

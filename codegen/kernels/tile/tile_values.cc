@@ -1,6 +1,8 @@
 // Turns a node at an index into code, by inlining everything between it and memory.
+#include <algorithm>
 #include <cmath>
 
+#include "codegen/graph/evaluate.h"
 #include "codegen/kernels/tile/tile_writer.h"
 #include "codegen/support/error.h"
 
@@ -28,7 +30,37 @@ bool has_quick_form(ScalarOp op) {
   return op == ScalarOp::exp || op == ScalarOp::sigmoid || op == ScalarOp::tanh || op == ScalarOp::gelu;
 }
 
+// Whether the node's value, as its readers get it, is one of its type.
+bool fits_its_type(const Lowering& lowering, NodeId id) {
+  const Node& node = lowering.graph[id];
+  if (!is_half(node.dtype) || lowering.storage.contains(id)) return true;
+  if (const auto* known = node.as<op::Constant>()) return convert_scalar(known->value, node.dtype) == known->value;
+  return node.is<op::View>() ? fits_its_type(lowering, node.inputs[0]) : !lowering.unrounded.contains(id);
+}
+
+// Whether it only picks among values of its own type, or changes their sign.
+bool only_selects(const Lowering& lowering, const Node& node) {
+  using enum ScalarOp;
+  const bool selects = node.is<op::View, op::Concat, op::Gather>() ||
+                       std::ranges::any_of(std::array{where, maximum, minimum, neg, abs, copysign},
+                                           [&](ScalarOp op) { return node.applies(op); });
+  return selects && std::ranges::all_of(node.inputs, [&](NodeId input) {
+    const DType type = lowering.graph[input].dtype;
+    return !is_float(type) || (type == node.dtype && fits_its_type(lowering, input));
+  });
+}
+
 }  // namespace
+
+TileWriter::Operand TileWriter::rounded(NodeId id, const Operand& computed) {
+  const Lowering& lowering = builder_.lowering();
+  const Node& node = graph_[id];
+  if (!is_half(node.dtype) || node.is<op::Constant, op::View, op::Cast>() || lowering.unrounded.contains(id) ||
+      only_selects(lowering, node)) {
+    return computed;
+  }
+  return {fmt::format("round_as<{}>({})", info(node.dtype).kernel_type, computed.text), computed.varies, computed.type};
+}
 
 void TileWriter::add_member(NodeId id, Expr position, Expr predicate) {
   members_[id] = {position, predicate, std::nullopt};
@@ -72,20 +104,20 @@ TileWriter::Operand TileWriter::value(NodeId id, const Index& index, Expr predic
   const Node& node = graph_[id];
   if (predicate == 0)
     return {fmt::format("{}(0)", info(compute_type(node.dtype)).kernel_type), kUniform, compute_type(node.dtype)};
-  if (id == anchor_) return anchor_value(index);
-  if (members_.contains(id)) return member_value(id);
+  if (id == anchor_) return rounded(id, anchor_value(index));
+  if (members_.contains(id)) return rounded(id, member_value(id));
   const Storage& storage = builder_.lowering().storage;
   if (const auto buffer = storage.find(id); buffer != storage.end())
     return load(buffer->second, flatten(index, node.shape), predicate);
   const std::tuple key(id, index, predicate);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
-  const Operand result = compute(id, index, predicate);
+  const Operand result = rounded(id, compute(id, index, predicate));
   return known_[key] = result;
 }
 
 TileWriter::Operand TileWriter::exact_value(NodeId id, const Index& index, Expr predicate) {
   Operand result = value(id, index, predicate);
-  if (is_half(graph_[id].dtype) && !result.text.starts_with("widen(")) {
+  if (!fits_its_type(builder_.lowering(), id)) {
     result.text = fmt::format("round_as<{}>({})", info(graph_[id].dtype).kernel_type, result.text);
   }
   return result;
@@ -138,9 +170,9 @@ TileWriter::Operand TileWriter::compute_elementwise(const Node& node, ScalarOp o
   unsigned varies = kUniform;
   for (const NodeId input : node.inputs) {
     // PyTorch rounds a number that it compares with, but not one that it divides by.
-    const bool rounded =
+    const bool as_stored =
         exact && (info(op).behaviour == ScalarOpInfo::kComparison || !graph_[input].is<op::Constant>());
-    const Operand operand = rounded ? exact_value(input, index, predicate) : value(input, index, predicate);
+    const Operand operand = as_stored ? exact_value(input, index, predicate) : value(input, index, predicate);
     operands.push_back(operand.text);
     varies |= operand.varies;
   }

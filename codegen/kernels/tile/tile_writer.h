@@ -64,10 +64,12 @@ class TileWriter {
   void set_member(NodeId id, const Operand& value);
   // The anchor's elements come in `sums`, `step` of them for each lane.
   void set_anchor(NodeId id, const std::string& sums, int step);
+  // The anchor's sum itself, for a store to round.
+  Operand anchor_value(const Index& index);
 
   // Memory is touched only where the predicate holds; elsewhere the value is unspecified.
   Operand value(NodeId id, const Index& index, Expr predicate);
-  // As `value`, as it would be once stored.
+  // As `value`, and rounded even where that is not: a constant, or one of the lowering's `unrounded`.
   Operand exact_value(NodeId id, const Index& index, Expr predicate);
   // Makes a value that was read from `source` under the predicate `valid` zero elsewhere.
   Operand zero_unless(Expr valid, NodeId source, const Operand& value);
@@ -118,7 +120,8 @@ class TileWriter {
                     const char* constant);
   Operand compute(NodeId id, const Index& index, Expr predicate);
   Operand member_value(NodeId id);
-  Operand anchor_value(const Index& index);
+  // What readers get of a computed value. A store rounds by itself.
+  Operand rounded(NodeId id, const Operand& computed);
   Operand load(BufferId buffer, Expr offset, Expr predicate);
   Operand compute_elementwise(const Node& node, ScalarOp op, const Index& index, Expr predicate);
   Operand compute_concat(const Node& node, size_t axis, const Index& index, Expr predicate);
