@@ -51,14 +51,18 @@ def time_changing_shapes(runner: ingot.Runner, x: Tensor, result: Tensor) -> Res
     return {"new_shapes": statistics.mean(first) * 1e6, "known_shapes": statistics.mean(again) * 1e6}
 
 
-def time_ingot(folder: Path, name: str, batch: int, dynamic: bool = False, target: str = "cuda:sm_90a") -> Timer:
+def time_ingot(
+    folder: Path, name: str, batch: int, dynamic: bool = False, target: str = "cuda:sm_90a", converted: bool = False
+) -> Timer:
+    """With `converted`, the model is exported in float32 and compiled with --dtype f16."""
     model, x = build(name, batch)
     example, sizes = x, None
     if dynamic:
         example, sizes = x.repeat(2, 1), ({0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=512)},)
-    runner = ingot.load(compile_module(folder, model, [example], sizes, target)).runner()
     own = model(x)
-    result = torch.full(own.shape, torch.nan, dtype=own.dtype, device="cuda")
+    exported, options = (model.float(), {"dtype": "f16"}) if converted else (model, {})
+    runner = ingot.load(compile_module(folder, exported, [example], sizes, target, **options)).runner()
+    result = torch.full(own.shape, torch.nan, dtype=torch.float32 if converted else own.dtype, device="cuda")
     call = functools.partial(runner.run, [x], [result])
     exact = model.double()(x.double() if x.is_floating_point() else x)
     # The first run launches plainly, and later ones replay a graph.
@@ -152,6 +156,8 @@ def make_jobs(options: argparse.Namespace) -> dict[str, Job]:
                 if name == "bert":
                     folder = options.work / f"bert_{batch}_dynamic"
                     jobs[f"bert {batch} dynamic"] = functools.partial(time_ingot, folder, name, batch, True)
+                    folder = options.work / f"bert_{batch}_converted"
+                    jobs[f"bert {batch} converted"] = functools.partial(time_ingot, folder, name, batch, converted=True)
                     folder = options.work / f"bert_{batch}_sm_80"
                     jobs[f"bert {batch} sm_80"] = functools.partial(
                         time_ingot, folder, name, batch, False, "cuda:sm_80"
@@ -186,6 +192,9 @@ def print_table(results: Results) -> None:
         static, dynamic = (results.get(f"bert {batch} {mode}", {}).get("graph") for mode in ("ingot", "dynamic"))
         if static and dynamic:
             print(f"- bert with dynamic batch and length, at batch {batch}: {dynamic / static:.2f} of its static time.")
+        if static and (converted := results.get(f"bert {batch} converted", {}).get("graph")):
+            share = f"{converted:.0f} µs, {converted / static:.2f} of the f16 export's time"
+            print(f"- bert exported in float32 and compiled with `--dtype f16`, at batch {batch}: {share}.")
         own, peer = results.get(f"bert {batch} sm_80", {}), results.get(f"bert {batch} aoti", {})
         if own:
             ratio = f"{own['graph'] / peer['graph']:.2f}" if "graph" in own and "graph" in peer else "an unknown share"

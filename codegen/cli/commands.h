@@ -11,10 +11,12 @@
 #include "codegen/driver/run.h"
 #include "codegen/driver/triton_repository.h"
 #include "codegen/driver/tune.h"
+#include "codegen/driver/compare.h"
 
 namespace ingot {
 
 void compile_command(const CompileOptions& options);
+void compare_command(const CompareOptions& options);
 void bench_command(const BenchOptions& options);
 void profile_command(const ProfileOptions& options);
 void tune_command(const TuneOptions& options);

@@ -101,6 +101,10 @@ std::string describe_bundle(const Json& manifest) {
   write_table(out, "outputs", tensor_rows(manifest.at("outputs")));
   write_table(out, "state", tensor_rows(manifest.at("state")));
   write_table(out, "sizes", size_rows(manifest));
+  Table kept;
+  for (const Json& entry : manifest.value("kept_f32", Json::array()))
+    kept.push_back({plain(entry.at("layer")), plain(entry.at("reason"))});
+  write_table(out, "kept in float32", kept);
   for (const Json& plan : manifest.at("plans")) describe_plan(out, plan);
   return out.text();
 }

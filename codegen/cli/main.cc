@@ -27,6 +27,7 @@ void add_model_options(CLI::App& parser, ModelOptions& options) {
   parser.add_option("--name", options.name, "The library's name; the default is the input's stem");
   parser.add_option("--dtype", options.dtype, "Run a float32 model in this type, accumulating in float32")
       ->check(CLI::IsMember({"f16", "bf16"}));
+  parser.add_option("--keep-f32", options.keep_f32, "Exempt the layers that match this glob from --dtype; repeat it for more")->allow_extra_args(false);
   parser.add_flag("--tf32", options.tf32,
                   "Let float32 matrix products round their operands to tf32 on NVIDIA's tensor cores");
   parser.add_option("--tuning", options.tuning, "A file that `ingot tune` wrote");
@@ -61,6 +62,15 @@ void add_run(CLI::App& app) {
       ->allow_extra_args(false);
   parser->add_option("--dump", options->dump, "Write what each launch computes into this folder");
   parser->add_flag("--check-nan", options->check_nan, "Fail, naming the first layer that makes a NaN or an infinity");
+  parser->add_option("--device", options->device, "The GPU's number");
+}
+
+void add_compare(CLI::App& app) {
+  const auto [parser, options] = add_command(app, "compare", "Run two bundles of one model, and name the first layer where they part", compare_command);
+  parser->add_option("first", options->first, "A bundle's folder")->required();
+  parser->add_option("second", options->second, "The other's")->required();
+  parser->add_option("--inputs", options->inputs, "A safetensors file")->required();
+  parser->add_option("--tolerance", options->tolerance, "The relative difference that counts; the default suits the narrowest type")->check(CLI::NonNegativeNumber);
   parser->add_option("--device", options->device, "The GPU's number");
 }
 
@@ -158,7 +168,7 @@ int run_tool(int argc, char** argv) {
   app.set_version_flag("--version", "ingot 0.1.0");
   app.require_subcommand(1);
   for (const auto add :
-       {add_compile, add_run, add_bench, add_profile, add_tune, add_inspect, add_pack, add_triton, add_set_up_commands})
+       {add_compile, add_run, add_compare, add_bench, add_profile, add_tune, add_inspect, add_pack, add_triton, add_set_up_commands})
     add(app);
   try {
     app.parse(argc, argv);

@@ -49,25 +49,27 @@ NamedTensors read_results(const Session& session, const RunSizes& sizes, const J
 
 }  // namespace
 
-WatchedRun run_watched(Session& session, const Json& manifest, const NamedTensors& inputs,
-                       const std::optional<Path>& dump) {
-  constexpr size_t kLongestName = 200;
+void observe_writes(Session& session, const Json& manifest, const NamedTensors& inputs, const WriteObserver& observer) {
   session.set_inputs(inputs);
   const RunSizes sizes(manifest, inputs);
   const std::vector<Json> launches = sizes.launches(running_plan(manifest));
+  session.run_observed([&](size_t position, void* const* addresses) {
+    observer(position, launches.at(position).at("layer"), read_results(session, sizes, launches[position], addresses));
+  });
+}
+
+WatchedRun run_watched(Session& session, const Json& manifest, const NamedTensors& inputs, const std::optional<Path>& dump) {
+  constexpr size_t kLongestName = 200;
   NonFiniteFinder finder;
   for (const Json& input : manifest.at("inputs")) {
     const std::string name = input.at("name");
-    finder.check(inputs.at(name), fmt::format("the input '{}'", name));
+    if (inputs.contains(name)) finder.check(inputs.at(name), fmt::format("the input '{}'", name));
   }
   if (dump) std::filesystem::create_directories(*dump);
-  session.run_observed([&](size_t position, void* const* addresses) {
-    const std::string layer = launches.at(position).at("layer");
-    const NamedTensors results = read_results(session, sizes, launches[position], addresses);
+  observe_writes(session, manifest, inputs, [&](size_t position, const std::string& layer, const NamedTensors& results) {
     for (const auto& [name, tensor] : results) finder.check(tensor, fmt::format("'{}' of the layer {}", name, layer));
     if (dump) {
-      write_safetensors(
-          *dump / fmt::format("{:04}_{}.safetensors", position, to_identifier(layer).substr(0, kLongestName)), results);
+      write_safetensors(*dump / fmt::format("{:04}_{}.safetensors", position, to_identifier(layer).substr(0, kLongestName)), results);
     }
   });
   return {session.outputs(), finder.findings};

@@ -11,6 +11,7 @@ struct ModelOptions {
   std::vector<std::string> targets;
   std::optional<std::string> name;
   std::optional<std::string> dtype;
+  std::vector<std::string> keep_f32;
   std::optional<std::string> tuning;
   bool no_fusion = false;
   bool tf32 = false;

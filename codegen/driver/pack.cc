@@ -11,7 +11,7 @@ namespace {
 NamedTensors read_shards(const std::vector<std::string>& files) {
   NamedTensors tensors;
   for (const std::string& file : files) {
-    for (auto& [name, tensor] : read_safetensors(file)) {
+    for (auto& [name, tensor] : read_safetensors(file, ForeignTypes::kKeep)) {
       require(tensors.emplace(name, std::move(tensor)).second, "'{}' is in more than one of the checkpoint's files",
               name);
     }
@@ -38,7 +38,7 @@ Packed pack(const PackOptions& options) {
   layout.fingerprint = recipe.fingerprint;
   // A server may be watching for the file, so it appears only once it is whole.
   const ScratchDirectory scratch(std::filesystem::absolute(options.output).parent_path());
-  write_weights(matched.transforms, layout, scratch.path() / "weights");
+  print_warnings(write_weights(matched.transforms, layout, scratch.path() / "weights"));
   std::filesystem::rename(scratch.path() / "weights", options.output);
   return {name, layout.device_bytes, matched.prefixes};
 }

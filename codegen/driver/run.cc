@@ -15,7 +15,7 @@ void run_on_files(const RunOptions& options) {
   require(options.inputs.size() == options.outputs.size(), "give one --outputs for each --inputs");
   Session session(options.bundle, options.device);
   for (size_t i = 0; i < options.inputs.size(); ++i) {
-    const NamedTensors inputs = read_safetensors(options.inputs[i]);
+    const NamedTensors inputs = read_safetensors(options.inputs[i], ForeignTypes::kKeep);
     if (!options.dump && !options.check_nan) {
       write_safetensors(options.outputs[i], session.run(inputs));
       continue;
@@ -30,7 +30,7 @@ void run_on_files(const RunOptions& options) {
 
 std::vector<double> bench(const BenchOptions& options) {
   Session session(options.bundle, options.device);
-  session.set_inputs(options.inputs ? read_safetensors(*options.inputs) : example_inputs(options.bundle));
+  session.set_inputs(options.inputs ? read_safetensors(*options.inputs, ForeignTypes::kKeep) : example_inputs(options.bundle));
   const int warm_up = std::max(3, options.runs / 10);
   std::vector<double> microseconds;
   for (int run = -warm_up; run < options.runs; ++run) {

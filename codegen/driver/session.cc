@@ -6,6 +6,7 @@
 #include "codegen/driver/manifest.h"
 #include "codegen/graph/evaluate.h"
 #include "codegen/support/error.h"
+#include "codegen/support/safetensors.h"
 
 namespace ingot {
 namespace {
@@ -54,7 +55,7 @@ void Session::set_inputs(const NamedTensors& tensors) {
   for (const IngotTensorInfo& input : library.inputs()) {
     require(tensors.contains(input.name), "the input '{}' is missing; the file has: {}", input.name,
             join(tensors, ", ", [](const auto& entry) { return entry.first; }));
-    inputs_.push_back(hold(tensors.at(input.name), input.on_host != 0));
+    inputs_.push_back(hold(require_known_type(input.name, tensors.at(input.name)), input.on_host != 0));
   }
   const std::vector<std::vector<int64_t>> shapes = library.output_shapes(inputs_);
   for (size_t i = 0; i < shapes.size(); ++i)

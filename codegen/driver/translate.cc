@@ -63,6 +63,7 @@ Translation translate(const Path& input, const ModelOptions& options, const Comp
   const std::string name = to_identifier(options.name.value_or(input.stem().string()));
   require(name == options.name.value_or(name), "--name must be a C identifier, such as {}", name);
 
+  require(options.dtype || options.keep_f32.empty(), "--keep-f32 exempts layers from --dtype, which is not given");
   Toolbox toolbox(compilers, runtime_files());
   if (strcasecmp(input.extension().c_str(), ".toml") == 0) {
     require(!options.dtype && options.kernels.empty(), "--dtype and --kernels are for a model, and {} is a plan",
@@ -73,8 +74,11 @@ Translation translate(const Path& input, const ModelOptions& options, const Comp
   ImportedModel model = import_file(input, user_operators);
   std::ranges::copy(user_operators.warnings(), std::back_inserter(model.warnings));
   print_warnings(model.warnings);
-  Translation result{prepare(std::move(model.graph), parse_dtype(options.dtype.value_or(""))), {}, std::move(tuning)};
+  std::optional<Narrowing> narrowing;
+  if (const auto half = parse_dtype(options.dtype.value_or(""))) narrowing = {*half, options.keep_f32};
+  Translation result{prepare(std::move(model.graph), narrowing), {}, std::move(tuning)};
   result.bundle = {name, {}, layout_of(result.graphs.weights), model.baked_inputs};
+  for (const auto& [layer, reason] : result.graphs.kept_float) result.bundle.kept_float.emplace_back(layer, reason);
   result.unsaved = model.unsaved;
   for (const Target& target : targets) {
     const LowerOptions lowering{.user_executors = {&user_operators}, .fuse = !options.no_fusion, .tf32 = options.tf32};

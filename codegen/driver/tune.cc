@@ -138,6 +138,7 @@ class Tuner {
     if (compile.model.dtype) command.insert(command.end(), {"--dtype", *compile.model.dtype});
     if (compile.nvcc) command.insert(command.end(), {"--nvcc", *compile.nvcc});
     for (const std::string& plan : compile.model.kernels) command.insert(command.end(), {"--kernels", plan});
+    for (const std::string& glob : compile.model.keep_f32) command.insert(command.end(), {"--keep-f32", glob});
     if (compile.model.no_fusion) command.emplace_back("--no-fusion");
     if (compile.model.tf32) command.emplace_back("--tf32");
     run_tool(command, trial);

@@ -63,6 +63,7 @@ BuildSummary write_bundle(const Translation& translation, const Path& folder, co
   const Bundle& bundle = translation.bundle;
   std::vector<Compilation> jobs = kernel_compilations(bundle, compilers);
   const std::optional<Compiler> host = build_library ? std::optional(Compiler::for_host()) : std::nullopt;
+  const std::string toolkit = jobs.empty() ? "" : jobs[0].compiler.version;
   BundleUpdate update(folder);
   const Path& staged = update.staged();
 
@@ -82,10 +83,10 @@ BuildSummary write_bundle(const Translation& translation, const Path& folder, co
     fs::remove(staged / kRuntimeObject);
     fs::permissions(staged / ("lib" + bundle.name + ".so"), fs::perms(0755));
   }
-  if (with_weights) write_weights(translation.graphs.weights, bundle.weights, staged / "weights.safetensors");
+  if (with_weights) print_warnings(write_weights(translation.graphs.weights, bundle.weights, staged / "weights.safetensors"));
   write_recipe(translation.graphs.model, translation.graphs.weights, translation.unsaved, staged);
 
-  write_file(staged / kManifestFile, emit_manifest(bundle, update.staged_files()));
+  write_file(staged / kManifestFile, emit_manifest(bundle, update.staged_files(), toolkit));
   update.commit();
   return summary;
 }

@@ -18,6 +18,8 @@ struct Bundle {
   std::vector<Plan> plans;  // One for each target, with the same inputs, outputs and sizes.
   WeightLayout weights;
   std::vector<std::string> baked_inputs;
+  // The layers that --dtype left in float32, each with its reason.
+  std::vector<std::pair<std::string, std::string>> kept_float = {};
 
   const DeviceOpOverrides& device() const { return *plans.at(0).target.device; }
 };
@@ -43,8 +45,8 @@ struct ModelSource {
 };
 ModelSource emit_model(const Bundle& bundle);
 
-// The text of bundle.json. `files` are those that Ingot owns, and may replace.
-std::string emit_manifest(const Bundle& bundle, const std::vector<std::string>& files);
+// The text of bundle.json. `files` are those that Ingot owns, and may replace. `toolkit` compiled the kernels.
+std::string emit_manifest(const Bundle& bundle, const std::vector<std::string>& files, const std::string& toolkit = "");
 
 struct StateLayout {
   std::map<std::string, int64_t> offsets;

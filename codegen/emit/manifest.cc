@@ -60,7 +60,8 @@ Json describe_plan(const Plan& plan) {
     kernels.push_back({{"name", kernel.name}, {"file", image_path(kernel, plan.target)}});
   Json launches = Json::array();
   for (const Launch& launch : plan.launches) {
-    launches.push_back({{"kernel", plan.kernels[launch.kernel].name},
+    if (launch.is_fallback) continue;
+ launches.push_back({{"kernel", plan.kernels[launch.kernel].name},
                         {"layer", launch.layer},
                         {"condition", launch.condition == 1 ? Json() : Json(format_as(launch.condition))},
                         {"blocks", format_as(launch.grid[0] * launch.grid[1] * launch.grid[2])},
@@ -86,19 +87,23 @@ Json describe_plan(const Plan& plan) {
 
 }  // namespace
 
-std::string emit_manifest(const Bundle& bundle, const std::vector<std::string>& files) {
+std::string emit_manifest(const Bundle& bundle, const std::vector<std::string>& files, const std::string& toolkit) {
   const Plan& first = bundle.plans.at(0);
   Json plans = Json::array();
   for (const Plan& plan : bundle.plans) plans.push_back(describe_plan(plan));
   Json requirements = Json::array();
   for (const Requirement& requirement : first.requirements) requirements.push_back(format_as(requirement.condition));
+  Json kept = Json::array();
+  for (const auto& [layer, reason] : bundle.kept_float) kept.push_back({{"layer", layer}, {"reason", reason}});
   const Json manifest = {{"format_version", kBundleFormatVersion},
                          {"name", bundle.name},
                          {"inputs", describe_tensors(first, Role::kInput)},
                          {"outputs", describe_tensors(first, Role::kOutput)},
                          {"state", describe_tensors(first, Role::kState)},
                          {"baked_inputs", bundle.baked_inputs},
-                         {"sizes", describe_sizes(first)},
+                         {"kept_f32", kept},
+{"toolkit", toolkit},
+{"sizes", describe_sizes(first)},
                          {"requirements", requirements},
                          {"weights_bytes", bundle.weights.device_bytes},
                          {"state_bytes", StateLayout::of(first).bytes},

@@ -2,6 +2,7 @@
 #include "codegen/graph/build.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/graph/combine.h"
 #include "codegen/graph/evaluate.h"
@@ -85,7 +86,9 @@ Value formula(Graph& graph, DType dtype, Shape shape, Expr value) {
 }
 
 bool is_constant(Value x, double value) {
-  return x->is<op::Constant>() && as_double(x->as<op::Constant>()->value) == value;
+  if (!x->is<op::Constant>()) return false;
+  const double own = as_double(x->as<op::Constant>()->value);
+  return own == value && (!is_float(x.dtype()) || std::signbit(own) == std::signbit(value));
 }
 
 std::optional<Expr> integer_formula(Value x) {

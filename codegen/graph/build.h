@@ -34,6 +34,7 @@ Value rebuild(Graph& graph, const Node& node, const Values& inputs);
 Value constant(Graph& graph, DType dtype, Shape shape, Scalar value);
 Value constant_like(Value x, Scalar value);
 Value formula(Graph& graph, DType dtype, Shape shape, Expr value);
+// Of floats, -0 is not 0.
 bool is_constant(Value x, double value);
 // The elements of an integer or boolean formula or constant.
 std::optional<Expr> integer_formula(Value x);

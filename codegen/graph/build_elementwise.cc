@@ -61,8 +61,8 @@ std::optional<Value> drop_identity(ScalarOp op, const Values& x) {
     return commutes && is_constant(x[0], neutral) ? std::optional(x[1]) : std::nullopt;
   };
   switch (op) {
-    case ScalarOp::add:
-    case ScalarOp::bit_or: return other_than(0, true);
+    case ScalarOp::add:  // -0 + 0 is 0.
+    case ScalarOp::bit_or: return other_than(-0.0, true);
     case ScalarOp::sub: return other_than(0, false);
     case ScalarOp::mul: return other_than(1, true);
     case ScalarOp::div: return other_than(1, false);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <cmath>
 
 #include "codegen/graph/build.h"
 #include "codegen/support/error.h"
@@ -228,7 +229,7 @@ Value concat(const Values& all_parts, size_t axis) {
 
 Value padded_view(Value x, const Shape& shape, const Index& index, Expr valid, Scalar fill) {
   const Value inside = view(x, shape, index, valid);
-  if (as_double(fill) == 0) return inside;
+  if (as_double(fill) == 0 && !std::signbit(as_double(fill))) return inside;
   return where(formula(*x.graph, DType::kBool, shape, valid), inside, constant_like(inside, fill));
 }
 

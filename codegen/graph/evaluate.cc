@@ -118,8 +118,7 @@ bool can_evaluate(const Node& node) {
   return fixed && node.is<op::Weight, op::Constant, op::Formula, op::Elementwise, op::Cast, op::View, op::Concat>();
 }
 
-Evaluator::Evaluator(const Graph& graph, StoredTensors stored)
-    : graph_(graph), stored_(std::move(stored)), users_(graph.users()) {
+Evaluator::Evaluator(const Graph& graph, StoredTensors stored, std::function<void(NodeId)> on_overflow) : graph_(graph), stored_(std::move(stored)), on_overflow_(std::move(on_overflow)), users_(graph.users()) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const auto* seen = graph[id].as<op::View>();
     if (seen == nullptr) continue;
@@ -151,6 +150,7 @@ Tensor Evaluator::compute(NodeId id, const std::vector<Tensor>& inputs) const {
   if (const auto* known = node.as<op::Formula>())
     return evaluate_cast(evaluate_formula(known->value, shape), node.dtype);
   if (const auto* each = node.as<op::Elementwise>()) return evaluate_elementwise(each->op, inputs, node.dtype);
+  if (node.is<op::Cast>() && on_overflow_ && overflows(inputs[0], node.dtype)) on_overflow_(id);
   if (const auto* change = node.as<op::Cast>()) return evaluate_cast(inputs[0], node.dtype, change->saturate);
   if (const auto* parts = node.as<op::Concat>()) return evaluate_concat(inputs, parts->axis, node.dtype, shape);
   if (const auto* known = node.as<op::Constant>()) {

@@ -14,6 +14,8 @@ Tensor scalar_tensor(Scalar value, DType dtype);
 Scalar first_element(const Tensor& tensor);
 
 Tensor evaluate_cast(const Tensor& x, DType dtype, bool saturate = false);
+// Whether a finite element lies beyond the range of a float type.
+bool overflows(const Tensor& x, DType dtype);
 Tensor evaluate_elementwise(ScalarOp op, const std::vector<Tensor>& operands, DType dtype);
 
 // A dense copy of the elements at start + index . strides, or the bytes themselves if they are dense already.
@@ -28,7 +30,8 @@ class Evaluator {
  public:
   using StoredTensors = std::function<Tensor(const std::string&)>;
 
-  Evaluator(const Graph& graph, StoredTensors stored);
+  // `on_overflow` hears of each cast whose values do not fit their new type.
+  Evaluator(const Graph& graph, StoredTensors stored, std::function<void(NodeId)> on_overflow = {});
   Tensor evaluate(NodeId id) const;
 
  private:
@@ -37,6 +40,7 @@ class Evaluator {
 
   const Graph& graph_;
   StoredTensors stored_;
+  std::function<void(NodeId)> on_overflow_;
   std::vector<std::vector<NodeId>> users_;
   // Worked out up front, since expressions cannot be built on other threads.
   std::map<NodeId, Expr> view_offsets_;

@@ -1,6 +1,7 @@
 #include "codegen/graph/evaluate.h"
 #include "codegen/support/error.h"
 #include "scalar_ops.h"
+#include <cmath>
 
 namespace ingot {
 namespace {
@@ -86,6 +87,20 @@ Tensor evaluate_cast(const Tensor& x, DType dtype, bool saturate) {
         return device::convert<To>(load<From>(data, i));
       });
     });
+  });
+}
+
+bool overflows(const Tensor& x, DType dtype) {
+  if (!is_float(x.dtype) || !is_float(dtype) || info(x.dtype).largest <= info(dtype).largest) return false;
+  const double largest = info(dtype).largest;
+  const char* data = x.bytes.data();
+  return with_element_type(x.dtype, [&](auto element) {
+    bool any = false;
+    for (size_t i = 0, count = x.bytes.size() / sizeof element; i < count; ++i) {
+      const double size = __builtin_fabs(static_cast<double>(device::widen(load<decltype(element)>(data, i))));
+      any |= size > largest && size < HUGE_VAL;
+    }
+    return any;
   });
 }
 

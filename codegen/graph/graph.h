@@ -146,8 +146,17 @@ using Op = std::variant<op::Input, op::Weight, op::State, op::Constant, op::Form
 
 // Where in the user's model a node came from.
 struct Origin {
+  // What the model says of the type that its operator works in, for --dtype.
+  enum Precision : uint8_t {
+    kByUse,
+    kOfInput,  // Its parameters take its input's type, as a bias does.
+    kFloat,
+  };
+
   std::string name;
   std::string layer;
+  Precision precision = kByUse;
+  bool is_read_as_float = false;  // The model casts the value to float32, which it already is.
 };
 
 struct Node {

@@ -26,6 +26,9 @@ class Merger {
         // Other widths would leave the slices unaligned.
         if (is_linear && provably_divisible(node.shape[1], 8)) siblings.push_back(describe_sibling(user));
       }
+      std::erase_if(siblings, [&, first = siblings.empty() ? 0 : siblings[0].product](const Sibling& sibling) {
+        return graph[sibling.product].dtype != graph[first].dtype;
+      });
       const bool gated = is_gated_pair(siblings);
       if (gated) {
         // The epilogue adds each bias once it has told the two apart.
@@ -63,7 +66,7 @@ class Merger {
     if (users_[product].size() != 1 || std::ranges::count(graph_.roots(), product) > 0) return {product, product};
     const NodeId user = users_[product][0];
     const Node& sum = graph_[user];
-    if (!sum.applies(ScalarOp::add) || sum.inputs[0] != product || sum.dtype != graph_[product].dtype)
+    if (!sum.applies(ScalarOp::add) || sum.inputs[0] != product)
       return {product, product};
     const Node& addend = graph_[sum.inputs[1]];
     const bool is_vector =
@@ -130,11 +133,13 @@ class Merger {
       biases.push_back(sibling.bias >= 0 ? copy_fixed(target, sibling.bias)
                                          : constant(target, product.dtype, {product.shape[1]}, 0.0));
     }
-    const Value product =
-        matmul(rewriter.copy_of(graph_[family.siblings[0].product].inputs[0]), join(weights, family.interleaved));
+    const Value x = rewriter.copy_of(graph_[family.siblings[0].product].inputs[0]);
+    const Value joined = join(weights, family.interleaved);
+    const DType dtype = graph_[family.siblings[0].product].dtype;
+    const Value product = add_node(target, op::Matmul{}, {x, joined}, dtype, {x.size(0), joined.size(0)});
     const bool has_bias =
         std::ranges::any_of(family.siblings, [](const Sibling& sibling) { return sibling.bias >= 0; });
-    return has_bias ? apply(ScalarOp::add, {product, join(biases, family.interleaved)}, product.dtype()) : product;
+    return has_bias ? apply(ScalarOp::add, {product, join(biases, family.interleaved)}, dtype) : product;
   }
 
   const Graph& graph_;

@@ -1,88 +1,73 @@
-// Kernels compute in float whatever a node's type, so this pass decides only how values are stored and multiplied.
-//
-// Tables of weights, and the operands and results of contractions, become 16-bit, and so does whatever is computed
-// from them. Vectors, sums and values that come only from inputs or positions stay float32. So does anything with a
-// constant too large for f16 in it, which keeps a mask's lowest float finite.
+// Carries out what precision.cc decides. Kernels compute in float whatever a node's type, so this changes only how
+// values are stored and multiplied.
 #include <algorithm>
-#include <cmath>
+#include <set>
 
 #include "codegen/graph/rewrite.h"
 #include "codegen/passes/passes.h"
+#include "codegen/support/text.h"
 
 namespace ingot {
 namespace {
 
-bool is_table(const Node& node) {
-  return node.dtype == DType::kF32 && std::ranges::count_if(node.shape, [](Expr size) { return size != 1; }) >= 2;
-}
-
-std::vector<bool> find_huge_values(const Graph& graph) {
-  constexpr double kLargestHalf = 65504;
-  std::vector<bool> huge(graph.size());
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    if (const auto* known = node.as<op::Constant>()) {
-      huge[id] = std::isfinite(as_double(known->value)) && std::abs(as_double(known->value)) > kLargestHalf;
-    }
-    const auto* each = node.as<op::Elementwise>();
-    const bool keeps_size = each != nullptr
-                                ? info(each->op).behaviour == ScalarOpInfo::kCheap && each->op != ScalarOp::div
-                                : node.is<op::View, op::Concat, op::Gather, op::Scatter, op::Reduce>();
-    if (keeps_size && node.dtype == DType::kF32)
-      huge[id] = std::ranges::any_of(node.inputs, [&](NodeId input) { return huge[input]; });
-  }
-  return huge;
-}
-
 class Narrower {
  public:
-  Narrower(const Graph& graph, DType half)
-      : graph_(graph), half_(half), fixed_(find_fixed_nodes(graph)), huge_(find_huge_values(graph)) {}
+  Narrower(const Graph& graph, DType half, const std::vector<NodePrecision>& choices)
+      : graph_(graph), half_(half), choices_(choices), fixed_(find_fixed_nodes(graph)) {}
 
   std::optional<Value> operator()(Rewriter& rewriter, NodeId id) const {
     Node node = graph_[id];
-    if (fixed_[id]) return std::nullopt;
-    Values inputs;
-    for (const NodeId input : node.inputs) inputs.push_back(operand(rewriter, input));
-    if (node.dtype != DType::kF32) return rebuild(rewriter.target(), node, inputs);
-
+    if (fixed_[id] || node.dtype != DType::kF32) return std::nullopt;
+    const NodePrecision& choice = choices_[id];
+    const DType stored = choice.is_half ? half_ : DType::kF32;
+    Values inputs = rewriter.inputs_of(id);
     if (node.is<op::Matmul, op::Conv, op::Attention>()) {
       for (size_t i = 0; i < std::min<size_t>(inputs.size(), 3); ++i)
-        inputs[i] = cast(inputs[i], half_, fixed_[node.inputs[i]]);
-      node.dtype = half_;
-    } else if (node.is<op::Softmax>() || (node.is<op::State>() && is_table(node))) {
-      node.dtype = node.inputs.empty() ? half_ : inputs[0].dtype();
-    } else if (node.is<op::Scan>() || (node.is<op::Scatter>() && huge_[id])) {
+        inputs[i] = choice.has_half_operands ? as_half(rewriter, node.inputs[i]) : cast(inputs[i], DType::kF32);
+    } else if (node.is<op::Concat, op::Gather, op::Scatter>() && (choice.is_half || choice.has_half_operands)) {
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (only_moves(node, i)) inputs[i] = as_half(rewriter, node.inputs[i]);
+      }
+    } else if (node.is<op::Scatter, op::Scan, op::Softmax>()) {
       inputs[0] = cast(inputs[0], DType::kF32);
-    } else if (node.is<op::Elementwise>() && !huge_[id] && std::ranges::count(inputs, half_, &Value::dtype) > 0) {
-      node.dtype = half_;
     }
+    if (node.is<op::Softmax>()) return cast(rebuild(rewriter.target(), node, inputs), stored);
+    node.dtype = stored;
     return rebuild(rewriter.target(), node, inputs);
   }
 
  private:
   // Work on weights alone stays float32, and is rounded once where it meets the model.
-  Value operand(Rewriter& rewriter, NodeId id) const {
+  Value as_half(Rewriter& rewriter, NodeId id) const {
     const Node& node = graph_[id];
-    if (!fixed_[id] || node.is<op::Constant, op::Formula>() || huge_[id]) return rewriter.copy_of(id);
-    if (node.is<op::View>()) return rebuild(rewriter.target(), node, {operand(rewriter, node.inputs[0])});
-    return is_table(node) ? cast(rewriter.copy_of(id), half_, true) : rewriter.copy_of(id);
+    if (fixed_[id] && node.is<op::View>()) return rebuild(rewriter.target(), node, {as_half(rewriter, node.inputs[0])});
+    return cast(rewriter.copy_of(id), half_, fixed_[id] && !node.is<op::Constant>());
   }
 
   const Graph& graph_;
   DType half_;
+  const std::vector<NodePrecision>& choices_;
   std::vector<bool> fixed_;
-  std::vector<bool> huge_;
 };
 
 }  // namespace
 
-Graph narrow(const Graph& graph, DType half) {
-  Graph result = Rewriter::run(graph, Narrower(graph, half));
+Graph narrow(const Graph& graph, const Narrowing& narrowing, std::vector<KeptFloat>& kept) {
+  const std::vector<NodePrecision> choices = choose_precision(graph, narrowing);
+  std::set<std::string> half_states;
+  std::set<std::pair<std::string, std::string_view>> told;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.is<op::State>() && choices[id].is_half) half_states.insert(node.as<op::State>()->name);
+    const std::string& place = node.origin.layer.empty() ? node.origin.name : node.origin.layer;
+    if (!choices[id].reason.empty() && told.emplace(place, choices[id].reason).second)
+      kept.push_back({place, std::string(choices[id].reason)});
+  }
+  Graph result = Rewriter::run(graph, Narrower(graph, narrowing.half, choices));
   for (size_t i = 0; i < graph.state_updates.size(); ++i) {
-    const Node& original = graph[graph.state_updates[i].node];
+    const auto& [name, original] = graph.state_updates[i];
     NodeId& update = result.state_updates[i].node;
-    update = cast({&result, update}, is_table(original) ? half : original.dtype).id;
+    update = cast({&result, update}, half_states.contains(name) ? narrowing.half : graph[original].dtype).id;
   }
   return result;
 }

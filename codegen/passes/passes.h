@@ -5,23 +5,30 @@
 #include <vector>
 
 #include "codegen/graph/graph.h"
+#include "codegen/passes/precision.h"
 
 namespace ingot {
+
+struct KeptFloat {
+  std::string layer;
+  std::string reason;
+};
 
 struct Prepared {
   Graph model;
   // Computes the model's weights, and its initial state, from the tensors that the export stored.
   Graph weights;
+  std::vector<KeptFloat> kept_float = {};
 };
 
 // The whole pipeline, in order.
-Prepared prepare(Graph graph, std::optional<DType> narrow_to);
+Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing);
 
 // Finds attention that is spelt out as two matrix products around a softmax.
 Graph recognize_attention(const Graph& graph);
 
-// Runs a float32 model's contractions, and what follows from them, in a 16-bit type.
-Graph narrow(const Graph& graph, DType half);
+// Runs a float32 model's contractions, and what follows from them, in a 16-bit type. `kept` gets what stays float32.
+Graph narrow(const Graph& graph, const Narrowing& narrowing, std::vector<KeptFloat>& kept);
 
 // Turns convolutions that are better as matrix products into them.
 Graph simplify_convs(const Graph& graph);

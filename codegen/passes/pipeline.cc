@@ -2,14 +2,17 @@
 
 namespace ingot {
 
-Prepared prepare(Graph graph, std::optional<DType> narrow_to) {
+Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing) {
+  std::vector<KeptFloat> kept;
   graph = recognize_attention(graph);
-  if (narrow_to) graph = narrow(graph, *narrow_to);
+  if (narrowing) graph = narrow(graph, *narrowing, kept);
   graph = simplify_convs(graph);
   graph = unroll_window_reductions(graph);
   graph = merge_sibling_matmuls(graph);
   graph = align_matmul_depth(graph);
-  return hoist_weights(graph);
+  Prepared prepared = hoist_weights(graph);
+  prepared.kept_float = std::move(kept);
+  return prepared;
 }
 
 }  // namespace ingot

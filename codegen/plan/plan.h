@@ -123,6 +123,9 @@ struct Launch {
   Expr flops = 0;
   // The tuning problem whose configuration it has, if it had a choice.
   std::string problem;
+  // Where not every GPU can launch that kernel, this runs only if it can, or as a fallback only if it cannot.
+  int doubtful_kernel = -1;
+  bool is_fallback = false;
 
   std::vector<BufferUse> uses() const;
 };

@@ -100,7 +100,7 @@ int64_t evaluate(Expr e, const VariableValues& value_of) {
     }
     overflow |= __builtin_add_overflow(total, product, &total);
   }
-  require(!overflow && total != INT64_MIN, "a size expression overflows 64 bits");
+  require(!overflow, "a size expression overflows 64 bits");
   return total;
 }
 

@@ -89,6 +89,12 @@ Expr::Expr(int64_t value) : Expr(from_terms({{value, {}}})) {}
 
 Expr Expr::from_terms(std::vector<Term> terms) {
   canonicalize(terms);
+  // The lowest integer has no negative, so it is held as the next one up and a -1 that nothing folds.
+  if (!terms.empty() && terms.back() == Term{INT64_MIN, {}}) {
+    terms.back().coefficient = -INT64_MAX;
+    terms.push_back({1, {from_atom({AtomKind::kCall, "trunc", {real(-1)}, {-1, 0}}).atom()}});
+    canonicalize(terms);
+  }
   Sum result{std::move(terms), {0, 0}, 0, 0, false};
   for (const Term& term : result.terms) {
     require(term.coefficient != INT64_MIN, "a size expression overflows 64 bits");

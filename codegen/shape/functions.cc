@@ -22,9 +22,38 @@ Expr fold(Arguments a) {
   return std::accumulate(a.begin() + 1, a.end(), a[0], Combine);
 }
 
-Expr truth(Expr e) { return !e.is_real() && e.range().low >= 0 && e.range().high <= 1 ? e : negation(equal(e, 0)); }
+bool is_flag(Expr e) { return !e.is_real() && e.range().low >= 0 && e.range().high <= 1; }
+Expr truth(Expr e) { return is_flag(e) ? e : negation(equal(e, 0)); }
 Expr logical_and(Expr a, Expr b) { return both(truth(a), truth(b)); }
 Expr logical_or(Expr a, Expr b) { return either(truth(a), truth(b)); }
+
+Expr low_bits(Expr e, int count) { return count >= 63 ? e + less(e, 0) * INT64_MAX + less(e, 0) : mod(e, int64_t{1} << count); }
+
+// Each run of ones in the mask is a difference of two remainders.
+Expr masked(Expr e, int64_t mask) {
+  if (mask < 0) return e - masked(e, ~mask);
+  Expr result = 0;
+  for (auto rest = static_cast<uint64_t>(mask); rest != 0;) {
+    const int first = std::countr_zero(rest);
+    const int end = first + std::countr_one(rest >> first);
+    result = result + low_bits(e, end) - low_bits(e, first);
+    rest = rest >> end << end;
+  }
+  return result;
+}
+
+Expr bits_and(Expr a, Expr b) {
+  require(!a.is_real() && !b.is_real(), "a bitwise operator needs integers");
+  if (is_flag(a) && is_flag(b)) return both(a, b);
+  if (const auto mask = b.constant()) return masked(a, *mask);
+  if (const auto mask = a.constant()) return masked(b, *mask);
+  const auto width = [](Expr e) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max(e.range().high, -e.range().low)))); };
+  const int bits = std::min(std::max(width(a), width(b)), 62);
+  const auto bit = [](Expr e, int place) { return mod(floor_div(e, int64_t{1} << place), 2); };
+  Expr result = -(int64_t{1} << bits) * less(a, 0) * less(b, 0);
+  for (int place = 0; place < bits; ++place) result = result + (int64_t{1} << place) * bit(a, place) * bit(b, place);
+  return result;
+}
 
 Expr power(Arguments a) {
   constexpr int64_t kLargestExpanded = 8;
@@ -79,8 +108,13 @@ const SizeFunction kFunctions[] = {
     {"LessThan Le le", 2, [](Arguments a) { return at_least(a[1], a[0]); }},
     {"StrictLessThan Lt lt", 2, fold<less>},
     {"StrictGreaterThan Gt gt", 2, [](Arguments a) { return less(a[1], a[0]); }},
-    {"And and_", 0, fold<logical_and>},
-    {"Or or_", 0, fold<logical_or>},
+    {"and_ BitwiseFn_bitwise_and", 2, fold<bits_and>},
+    {"or_ BitwiseFn_bitwise_or", 2, [](Arguments a) { return is_flag(a[0]) && is_flag(a[1]) ? either(a[0], a[1]) : a[0] - bits_and(a[0], a[1]) + a[1]; }},
+    {"xor BitwiseFn_bitwise_xor", 2, [](Arguments a) { return a[0] - 2 * bits_and(a[0], a[1]) + a[1]; }},
+    {"lshift LShift", 2, [](Arguments a) { return a[0] * power({2, a[1]}); }},
+    {"rshift RShift", 2, [](Arguments a) { return floor_div(a[0], max(power({2, min(a[1], 61)}), 1)); }},
+    {"And", 0, fold<logical_and>},
+    {"Or", 0, fold<logical_or>},
     {"Not not_ sym_not", 1, [](Arguments a) { return negation(truth(a[0])); }},
     {"Where sym_ite", 3, choose},
 };

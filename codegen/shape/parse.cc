@@ -4,6 +4,7 @@
 #include <charconv>
 #include <initializer_list>
 #include <memory>
+#include <cstdlib>
 
 #include "codegen/support/error.h"
 
@@ -25,7 +26,8 @@ Expr parse_number(std::string_view text) {
   }
   double real = 0;
   require(std::from_chars(begin, end, real).ptr == end, "{} is not a number", text);
-  return Expr::real(real);
+  // from_chars gives nothing for a number that overflows, where Python has infinity.
+  return Expr::real(std::strtod(std::string(text).c_str(), nullptr));
 }
 
 class Parser {
@@ -49,6 +51,7 @@ class Parser {
   bool accept(std::string_view token) {
     peek();
     if (!rest_.starts_with(token)) return false;
+    if ((token == "|" && rest_.starts_with("||")) || (token == "&" && rest_.starts_with("&&"))) return false;
     if (is_name_character(token[0]) && rest_.size() > token.size() && is_name_character(rest_[token.size()])) {
       return false;
     }
@@ -94,21 +97,26 @@ class Parser {
 
   // Python chains comparisons: a < b <= c.
   Expr comparison() {
-    Expr left = sum();
+    Expr left = bits_or();
     std::optional<Expr> all;
     while (const char* function =
                accept_operator({{"==", "Eq"}, {"!=", "Ne"}, {"<=", "Le"}, {">=", "Ge"}, {"<", "Lt"}, {">", "Gt"}})) {
-      const Expr right = sum();
+      const Expr right = bits_or();
       all = both(all.value_or(1), apply_size_function(function, {left, right}));
       left = right;
     }
     return all.value_or(left);
   }
 
+  Expr bits_or() { return chain(&Parser::bits_xor, {{"|", "or_"}}); }
+  Expr bits_xor() { return chain(&Parser::bits_and, {{"^", "xor"}}); }
+  Expr bits_and() { return chain(&Parser::shift, {{"&", "and_"}}); }
+  Expr shift() { return chain(&Parser::sum, {{"<<", "lshift"}, {">>", "rshift"}}); }
   Expr sum() { return chain(&Parser::product, {{"+", "add"}, {"-", "sub"}}); }
   Expr product() { return chain(&Parser::unary, {{"*", "mul"}, {"//", "floordiv"}, {"/", "truediv"}, {"%", "mod"}}); }
 
   Expr unary() {
+    if (accept("-9223372036854775808")) return INT64_MIN;
     if (accept("-")) return -nested(&Parser::unary);
     const Expr base = primary();
     return accept("**") ? apply_size_function("pow", {base, nested(&Parser::unary)}) : base;

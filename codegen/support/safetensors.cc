@@ -10,14 +10,15 @@ namespace {
 
 constexpr uint64_t kLargestHeader = 100'000'000;
 
-Tensor parse_entry(const std::string& name, const Json& entry, const Bytes& data, const std::string& what) {
+Tensor parse_entry(const std::string& name, const Json& entry, const Bytes& data, const std::string& what, ForeignTypes foreign) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const std::optional<DType> dtype = parse_dtype(type_name);
-  if (!dtype) fail("{}: '{}' has the unsupported type {}", what, name, type_name);
+  require(dtype || (foreign == ForeignTypes::kKeep && !type_name.empty()), "{}: '{}' has the unsupported type {}", what, name, type_name);
   auto shape = entry.at("shape").get<std::vector<int64_t>>();
   const auto begin = entry.at("data_offsets").at(0).get<uint64_t>();
   const auto end = entry.at("data_offsets").at(1).get<uint64_t>();
   require(begin <= end && end <= data.size(), "{} is cut short: '{}' lies past its end", what, name);
+  if (!dtype) return {DType::kU8, std::move(shape), {}, type_name};
   require(std::cmp_equal(end - begin, element_count(shape) * byte_size(*dtype)),
           "{} is damaged: the bytes of '{}' do not match its shape", what, name);
   return {*dtype, std::move(shape), data.slice(begin, end - begin)};
@@ -43,7 +44,7 @@ std::string safetensors_header(const std::vector<SafetensorsEntry>& entries,
   return text;
 }
 
-NamedTensors parse_safetensors(const Bytes& file, const std::string& what) {
+NamedTensors parse_safetensors(const Bytes& file, const std::string& what, ForeignTypes foreign) {
   uint64_t length = 0;
   require(file.size() > 8 && file.view()[8] == '{', "{} is not a safetensors file", what);
   std::memcpy(&length, file.data(), sizeof length);
@@ -55,7 +56,7 @@ NamedTensors parse_safetensors(const Bytes& file, const std::string& what) {
   NamedTensors tensors;
   try {
     for (const auto& [name, entry] : header.items()) {
-      if (name != "__metadata__") tensors[name] = parse_entry(name, entry, data, what);
+      if (name != "__metadata__") tensors[name] = parse_entry(name, entry, data, what, foreign);
     }
   } catch (const Json::exception& error) {
     fail("{} has a malformed header: {}", what, error.what());
@@ -63,7 +64,12 @@ NamedTensors parse_safetensors(const Bytes& file, const std::string& what) {
   return tensors;
 }
 
-NamedTensors read_safetensors(const Path& path) { return parse_safetensors(Bytes::map(path), path.string()); }
+NamedTensors read_safetensors(const Path& path, ForeignTypes foreign) { return parse_safetensors(Bytes::map(path), path.string(), foreign); }
+
+const Tensor& require_known_type(const std::string& name, const Tensor& tensor) {
+  require(tensor.foreign_type.empty(), "'{}' has the unsupported type {}", name, tensor.foreign_type);
+  return tensor;
+}
 
 void write_safetensors(const Path& path, const NamedTensors& tensors) {
   std::vector<SafetensorsEntry> entries;

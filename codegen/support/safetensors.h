@@ -18,9 +18,13 @@ struct SafetensorsEntry {
 std::string safetensors_header(const std::vector<SafetensorsEntry>& entries,
                                const std::map<std::string, std::string>& metadata = {});
 
+enum class ForeignTypes : uint8_t { kRefuse, kKeep };
+
 // `what` names the bytes in errors.
-NamedTensors parse_safetensors(const Bytes& file, const std::string& what);
-NamedTensors read_safetensors(const Path& path);
+NamedTensors parse_safetensors(const Bytes& file, const std::string& what, ForeignTypes foreign = ForeignTypes::kRefuse);
+NamedTensors read_safetensors(const Path& path, ForeignTypes foreign = ForeignTypes::kRefuse);
+// For a tensor that was read with kKeep.
+const Tensor& require_known_type(const std::string& name, const Tensor& tensor);
 void write_safetensors(const Path& path, const NamedTensors& tensors);
 
 }  // namespace ingot

@@ -15,6 +15,8 @@ struct Tensor {
   DType dtype = DType::kF32;
   std::vector<int64_t> shape;
   Bytes bytes;
+  // Set, with no bytes, where a file has it in a type that Ingot lacks. That is an error only if it is used.
+  std::string foreign_type = {};
 };
 
 using NamedTensors = std::map<std::string, Tensor>;

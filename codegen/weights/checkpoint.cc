@@ -6,6 +6,7 @@
 #include "codegen/support/error.h"
 #include "codegen/support/hash.h"
 #include "codegen/support/text.h"
+#include "codegen/support/safetensors.h"
 
 namespace ingot {
 namespace {
@@ -84,6 +85,7 @@ Prefixes find_prefixes(const Recipe& recipe, const NamedTensors& checkpoint) {
 
 const Tensor& checked_tensor(const Source& source, const std::vector<Entry>& entries) {
   const auto& [name, tensor] = *entries[0];
+  require_known_type(name, tensor);
   require(tensor.shape == source.shape && is_float(tensor.dtype) == is_float(source.dtype),
           "'{}' is {}, and the model needs {}", name, describe_type(tensor.dtype, to_shape(tensor.shape)),
           describe_type(source.dtype, to_shape(source.shape)));

@@ -1,6 +1,8 @@
 #include "codegen/weights/weights.h"
 
 #include <algorithm>
+#include <mutex>
+#include <set>
 
 #include "codegen/graph/evaluate.h"
 #include "codegen/support/error.h"
@@ -36,11 +38,21 @@ WeightLayout layout_of(const Graph& transforms) {
   return layout;
 }
 
-void write_weights(const Graph& transforms, const WeightLayout& layout, const Path& path) {
+std::vector<std::string> write_weights(const Graph& transforms, const WeightLayout& layout, const Path& path) {
   const auto data_start = static_cast<int64_t>(header_with(layout, 0).size());
   OutputFile file(path);
   file.write_at(0, header_with(layout, 0));
-  const Evaluator evaluator(transforms, [&](const std::string& name) { return transforms.stored.at(name).tensor; });
+  std::mutex mutex;
+  std::set<std::string> warnings;
+  const auto warn = [&](NodeId cast) {
+    NodeId source = cast;
+    while (!transforms[source].inputs.empty()) source = transforms[source].inputs[0];
+    const auto* weight = transforms[source].as<op::Weight>();
+    const std::scoped_lock lock(mutex);
+    warnings.insert(fmt::format("'{}' has values too large for {}, so results will be wrong wherever they count",
+                                weight != nullptr ? weight->name : "a constant", transforms[cast].dtype));
+  };
+  const Evaluator evaluator(transforms, [&](const std::string& name) { return transforms.stored.at(name).tensor; }, warn);
   Progress progress("writing weights", transforms.outputs.size());
   parallel_for(transforms.outputs.size(), [&](size_t i) {
     const auto& [name, id] = transforms.outputs[i];
@@ -54,6 +66,7 @@ void write_weights(const Graph& transforms, const WeightLayout& layout, const Pa
   const Bytes written = Bytes::map(path);
   const std::string_view data = written.view().substr(data_start);
   file.write_at(0, header_with(layout, ingot_runtime::weights_checksum(data.data(), data.size())));
+  return {warnings.begin(), warnings.end()};
 }
 
 }  // namespace ingot

@@ -9,6 +9,7 @@ namespace ingot {
 WeightLayout layout_of(const Graph& transforms);
 
 // Evaluates one weight at a time on each core, so memory stays far below the model's size.
-void write_weights(const Graph& transforms, const WeightLayout& layout, const Path& file);
+// Gives a warning for each weight with values that do not fit its type.
+std::vector<std::string> write_weights(const Graph& transforms, const WeightLayout& layout, const Path& file);
 
 }  // namespace ingot

@@ -8,6 +8,7 @@ cc_library(
     visibility = ["//device_overrides:__pkg__"],
     deps = [
         ":cuda_files",
+        "//codegen/user_kernels/binaries",
         "//device_overrides:interface",
         "//device_overrides:user_kernels",
         "//device_overrides/gpu:overrides",

@@ -52,7 +52,9 @@ class CudaBinaries final : public UserBinaries {
            join(images, ", ", [](const Image& image) { return image.name(); }), target.name);
     }
     if (!best->is_ptx) return best->bytes;
-    return toolbox.run_cached(nvcc_command("kernel.ptx", target, toolbox), "kernel.ptx", {best->bytes});
+    Target assembled = target;
+    if (best->architecture.exact) assembled.architecture = best->architecture.name();
+    return toolbox.run_cached(nvcc_command("kernel.ptx", assembled, toolbox), "kernel.ptx", {best->bytes});
   }
 
   std::vector<BinaryKernel> kernels_in(std::string_view binary) const override { return parse_cubin(binary).kernels; }

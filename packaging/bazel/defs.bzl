@@ -57,7 +57,7 @@ _bundle = rule(
     },
 )
 
-def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels = [], srcs = [], tuning = None, **kwargs):
+def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels = [], srcs = [], tuning = None, keep_f32 = [], **kwargs):
     """A cc_library with the header NAME.h, and with NAME.safetensors among its runfiles.
 
     Args:
@@ -68,6 +68,7 @@ def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels 
       kernels: plans that implement custom operators.
       srcs: the sources, headers and binaries that the plans name.
       tuning: a file that `ingot tune` wrote.
+      keep_f32: globs of the layers that `dtype` leaves alone.
       **kwargs: passed to the cc_library.
     """
     bundle = name + "_bundle"
@@ -76,7 +77,7 @@ def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels 
         library = name,
         model = model,
         targets = targets,
-        flags = ["--dtype", dtype] if dtype else [],
+        flags = (["--dtype", dtype] if dtype else []) + ["--keep-f32=" + glob for glob in keep_f32],
         kernels = kernels,
         srcs = srcs,
         tuning = tuning,

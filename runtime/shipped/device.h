@@ -61,6 +61,8 @@ class Device {
   virtual void copy(void* to, const void* from, size_t bytes, Stream stream) = 0;
   virtual void clear(void* memory, size_t bytes, Stream stream) = 0;
 
+  // Whether the kernel's cluster fits this part, or this slice of one.
+  virtual bool can_launch(int /*kernel*/) { return true; }
   // Checks a launch against the device's limits, once for each shape.
   virtual void prepare(const Launch& launch) = 0;
   virtual void encode(const TensorMap& map, void* address, void* encoded) = 0;

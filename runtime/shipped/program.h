@@ -159,6 +159,8 @@ class Recorder {
   virtual Buffer reserve(Sizes bytes) = 0;
   // An int that the next launch sets on meeting a bad index.
   virtual Buffer fault_flag(int slot) = 0;
+  // False for a kernel whose cluster is too large for this GPU.
+  virtual bool can_launch(int kernel) = 0;
   // A launch with an empty grid is dropped.
   virtual void launch(int kernel, Dim3 grid, Index shared_bytes, std::initializer_list<Argument> arguments,
                       const char* layer) = 0;

@@ -44,6 +44,7 @@ class Schedule final : private Recorder {
   Buffer output(int position) override;
   Buffer reserve(Sizes bytes) override;
   Buffer fault_flag(int slot) override;
+  bool can_launch(int kernel) override { return device_.can_launch(kernel); }
   void launch(int kernel, Dim3 grid, Index shared_bytes, std::initializer_list<Argument> arguments,
               const char* layer) override;
 

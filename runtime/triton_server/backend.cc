@@ -38,6 +38,8 @@ Settings read_settings(const nlohmann::json& config, const ingot_loader::Library
       reject("a model with state needs sequence_batching, and a max_batch_size of 0");
     const nlohmann::json oldest = config.at("sequence_batching").value("oldest", nlohmann::json::object());
     settings.sequences = std::max(1, oldest.value("max_candidate_sequences", 1));
+    const uint64_t idle = config.at("sequence_batching").value("max_sequence_idle_microseconds", uint64_t{0});
+    if (idle > 0) settings.idle_limit = std::chrono::microseconds(std::min<uint64_t>(idle, INT64_MAX));
   }
   const auto has_rows = [](const IngotTensorInfo& info) { return info.ndim > 0 && info.shape[0] < 0; };
   const bool can_batch = library->input_count > 0 && std::ranges::all_of(library.inputs(), has_rows) &&

@@ -7,7 +7,7 @@ Instance::Instance(server::Instance* handle, ingot_loader::Model model, Settings
       model_(std::move(model)),
       settings_(settings),
       batch_(model_),
-      sequences_(model_, settings.sequences) {
+      sequences_(model_, settings.sequences, settings.idle_limit) {
   if (settings_.sequences == 0) runner_.emplace(model_);
 }
 

@@ -11,6 +11,7 @@ namespace ingot_triton {
 struct Settings {
   bool batched = false;
   size_t sequences = 0;  // For each instance; 0 unless the model has state.
+  std::chrono::microseconds idle_limit = std::chrono::seconds(1);  // The server's default.
 };
 
 // One of the server's model instances. The server never enters it twice at once.

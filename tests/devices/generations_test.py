@@ -1,5 +1,6 @@
 """One library for several NVIDIA generations."""
 
+import json
 import shutil
 import subprocess
 
@@ -31,7 +32,7 @@ def rebuilt_with_only(bundle, folder, suffix):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "gpus"), [(".sm_80.cubin", ["80", "86", "89"]), (".sm_90a.cubin", ["90"]), (".ptx", ["100", "120"])]
+    ("suffix", "gpus"), [(".sm_80.cubin", ["80", "86", "89"]), (".sm_90a.cubin", ["90"]), (".ptx", ["87", "100", "120"])]
 )
 def test_each_gpu_gets_the_best_form(bundle, tmp_path, suffix, gpus):
     library = rebuilt_with_only(bundle, tmp_path / "bundle", suffix)
@@ -44,6 +45,22 @@ def test_each_gpu_gets_the_best_form(bundle, tmp_path, suffix, gpus):
 def test_an_older_gpu_is_told_what_the_library_has(bundle, tmp_path):
     error = ingot("bench", bundle.path, env=StandIn(tmp_path, "75").environment, status=1).stderr
     assert "model was built for cuda:sm_90a, cuda:sm_80, cuda:compute_80, but this GPU is sm_75" in error
+
+
+def test_a_driver_older_than_the_toolkit_is_named(bundle, tmp_path):
+    if "release 13" not in json.loads((bundle.path / "bundle.json").read_text())["toolkit"]:
+        pytest.skip("needs nvcc 13")
+    error = ingot("bench", bundle.path, env=StandIn(tmp_path, STAND_IN_VERSION="12080").environment, status=1).stderr
+    assert "it supports CUDA 12.8, and model was compiled with CUDA 13." in error and "driver 580" in error
+
+
+def test_a_part_with_no_room_for_large_clusters_gets_another_kernel(tmp_path):
+    bundle = Bundle(tmp_path, lambda x: x.softmax(-1), [torch.randn(300, 1 << 17)], target="cuda:sm_90a")
+    assert "!run.can_launch(" in (bundle.path / "model.cpp").read_text()
+    for blocks in ("8", "16"):
+        driver = StandIn(tmp_path, STAND_IN_CLUSTER=blocks)
+        ingot("bench", bundle.path, "--runs", 1, env=driver.environment)
+        assert driver.calls()["cuLaunchKernelEx"] == 4
 
 
 def test_the_targets_share_one_copy_of_the_weights(bundle):

@@ -67,7 +67,7 @@ def test_each_gpu_gets_its_code_objects_within_the_runtimes_rules(bundle, tmp_pa
     ("gpus", "variables", "words"),
     [
         ("none", {}, "the HIP runtime finds no GPU"),
-        ("0x942", {"STAND_IN_VERSION": "50700000"}, "the HIP runtime is too old: it is version 5.7, and 6.0 is needed"),
+        ("0x942", {"STAND_IN_VERSION": "60032830"}, "the HIP runtime is too old: it is version 6.0, and 6.1 is needed"),
         ("0x90a", {}, "demo was built for hip:gfx942, hip:gfx1100, but this GPU is gfx90a"),
     ],
 )

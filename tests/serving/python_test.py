@@ -224,6 +224,34 @@ assert result["scores"].shape == (2, 8) and "torch" not in sys.modules
 
 
 @pytest.mark.gpu
+def test_each_thread_has_a_default_stream_of_its_own(ingot, tmp_path):
+    class Count(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(4))
+
+        def forward(self, x):
+            return self.total.mul_(2).add_(x) + 0
+
+    bundle = ingot.compile(Count(), (torch.ones(4),), output=tmp_path / "count", target="cuda:sm_90a")
+    runner, x, results = ingot.load(bundle).runner(), torch.ones(4, device="cuda"), []
+    outputs = [torch.empty_like(x) for _ in range(2)]
+    torch.cuda.synchronize()
+
+    def step(output, delay):
+        with torch.cuda.stream(torch.cuda.ExternalStream(2)):
+            torch.cuda._sleep(delay)
+            runner.run([x], [output])
+        results.append(output)
+
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        first.submit(step, outputs[0], 400_000_000).result()
+        second.submit(step, outputs[1], 0).result()
+        runner.synchronize()
+    assert [result.tolist() for result in results] == [[1] * 4, [3] * 4]
+
+
+@pytest.mark.gpu
 def test_torch_side_streams(gpu_case):
     for stream in [torch.cuda.Stream() for _ in range(3)] * 2:
         x, tokens = gpu_case.inputs(256)

@@ -51,15 +51,33 @@ Resolved resolve(const std::string& name) {
   return {};
 }
 
-bool shares_storage(Aliasing aliasing, const Call& call) {
+bool shares_storage(Aliasing aliasing, const Call& call, const Values& results) {
+  if (aliasing == Aliasing::kEachTensor) return true;
+  if (aliasing == Aliasing::kIfOnlyTensor) {
+    const Values given = call.tensors("tensors");
+    return given.size() == 1 && !call.computes && results[0].dtype() == given[0].dtype();
+  }
   if (aliasing == Aliasing::kNever || !call.first_argument_type) return false;
   const TensorType& from = *call.first_argument_type;
   const TensorType& to = call.result();
   switch (aliasing) {
     case Aliasing::kIfViewable: return from.is_contiguous() || !to.is_contiguous();
-    case Aliasing::kIfUnchanged: return from.dtype == to.dtype && from.strides == to.strides && !call.flag("copy");
+    case Aliasing::kIfUnchanged:
+      return from.dtype == to.dtype && from.shape == to.shape && from.strides == to.strides && from.device == to.device && !call.flag("copy");
     default: return true;
   }
+}
+
+// Autocast gives these operators' parameters the type of their input.
+bool follows_input(const std::string& name) {
+  return name.starts_with("conv") || name.find("batch_norm") != std::string::npos ||
+         std::set<std::string>{"linear", "addmm", "_addmm_activation", "_convolution", "prelu", "_prelu_kernel"}.contains(name);
+}
+
+// Views compose, so the mark goes on what they show as well.
+void mark_as_read_in_float(Value x) {
+  x.graph->nodes[x.id].origin.is_read_as_float = true;
+  if (x->is<op::View>()) mark_as_read_in_float(x.input(0));
 }
 
 // Takes the export's simpler sizes, unless they hold only because PyTorch assumed that no size is 1.
@@ -188,7 +206,7 @@ void BodyReader::read_nodes() {
   for (const Json& node : body_.at("nodes")) {
     const std::vector<std::string> results = result_names(node);
     const std::string target = replace_all(node.at("target"), "torch.ops.", "");
-    graph_.current_origin = {results.empty() ? "" : results[0], layer_of(node)};
+    graph_.current_origin = {results.empty() ? "" : results[0], layer_of(node), precision_};
     try {
       if (!is_ignored_draw(target, results)) {
         read_node(node);
@@ -247,6 +265,9 @@ void BodyReader::read_wrapper(const Json& node) {
   require(operand != inputs.end(), "it wraps no graph");
   const Json& body = operand->at("arg").at("as_graph").at("graph");
   BodyReader inner(body, graph_, sizes_, refusals_, claims_);
+  inner.precision_ = precision_;
+  if (node.at("target").get<std::string>().ends_with("wrap_with_autocast"))
+    inner.precision_ = inputs.at(2).at("arg").value("as_bool", true) ? Origin::kByUse : Origin::kFloat;
   for (const Json& parameter : body.at("inputs")) {
     require(++operand != inputs.end(), "it has too few arguments");
     const std::string outer = names_in(operand->at("arg")).at(0);
@@ -278,7 +299,7 @@ void BodyReader::read_size_node(const Json& node) {
   for (const Call::Named& given : call.arguments) {
     const Call one{&graph_, "", {{"x", given.value}}};
     require(!std::holds_alternative<Value>(given.value), kDependsOnData);
-    std::ranges::copy(one.sizes("x"), std::back_inserter(operands));
+    std::ranges::copy(std::holds_alternative<Scalar>(given.value) ? std::vector{one.number("x")} : one.sizes("x"), std::back_inserter(operands));
   }
   bind(result, apply_size_function(target, operands));
 }
@@ -291,8 +312,15 @@ void BodyReader::read_operator(const Json& node, const std::string& name, const 
   if (name == "as_strided" || name == "as_strided_" || name == "as_strided_copy") first = widen_to_storage(call, first);
   const bool has_out = call.has("out") && call.arguments.back().name == "out";
   if (has_out) call.ignore("out");
+  if (precision_ == Origin::kByUse && follows_input(name)) graph_.current_origin.precision = Origin::kOfInput;
+  const bool stores_elsewhere = (has_out || in_place) && (entry->family == "Elementwise" || entry->family == "Special functions");
+  if (stores_elsewhere) call.results.at(0).value().dtype = natural_type(in_place ? name.substr(0, name.size() - (name.ends_with("__") ? 0 : 1)) : name, call);
   const Values values = entry->lower(call);
-  const bool aliases = !copies && shares_storage(entry->aliasing, call);
+  const bool aliases = !copies && !has_out && shares_storage(entry->aliasing, call, values);
+  if ((name == "to" || name == "_to_copy") && call.has("dtype") && overload != "dtype_layout" && call.result_dtype() == DType::kF32 &&
+      values[0].dtype() == DType::kF32) {
+    mark_as_read_in_float(values[0]);
+  }
   for (const Call::Named& given : call.arguments) {
     require(given.read || given.value.index() == 0 || kPlacementArguments.contains(given.name),
             "its argument '{}' is not supported", given.name);
@@ -307,13 +335,22 @@ void BodyReader::read_operator(const Json& node, const std::string& name, const 
     }
     const Value value = with_recorded_shape(cast(values[i], call.result(i).dtype), call.result(i).shape);
     if (aliases) {
-      const auto derive = [call, entry, i, shape = value.shape()](Value base) mutable {
+      const bool of_list = call.has("tensors");
+      const size_t place = of_list ? std::ranges::find(call.arguments, "tensors", &Call::Named::name) - call.arguments.begin() : 0;
+      const std::string viewed = of_list ? names_in(node.at("inputs").at(place).at("arg")).at(i) : first;
+      const auto derive = [call, entry, i, of_list, place, shape = value.shape()](Value base) {
         Call again = call;
-        again.arguments[0].value = base;
+        if (of_list) {
+          std::get<OptionalValues>(again.arguments[place].value).at(i) = base;
+        } else {
+          again.arguments[0].value = base;
+        }
+        // A write finds its elements by taking the same view of their offsets.
+        again.results.at(i).value().dtype = base.dtype();
         return assume_shape(entry->lower(again).at(i), shape);
       };
-      bind(names[i], std::get<Alias>(binding(first)).view(value, derive));
-      bases_[names[i]] = bases_.contains(first) ? bases_.at(first) : first;
+      bind(names[i], std::get<Alias>(binding(viewed)).view(value, derive));
+      bases_[names[i]] = bases_.contains(viewed) ? bases_.at(viewed) : viewed;
     } else if (in_place || has_out) {
       const std::string written = has_out ? name_of(call.arguments.size() - 1) : first;
       const Alias destination = std::get<Alias>(binding(written));

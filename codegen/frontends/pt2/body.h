@@ -54,6 +54,7 @@ class BodyReader {
   const SizeReader& sizes_;
   Refusals& refusals_;
   OperatorClaims* claims_;
+  Origin::Precision precision_ = Origin::kByUse;
   std::map<std::string, Binding> bindings_;
   // For each view, the tensor whose storage it shares.
   std::map<std::string, std::string> bases_;

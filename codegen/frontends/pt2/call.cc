@@ -130,11 +130,17 @@ DType Call::common_type(const std::vector<Argument>& operands) {
 }
 
 Expr Call::size(std::string_view name, std::optional<Expr> fallback) const {
+  const Expr exact = number(name, fallback);
+  if (exact.range().high <= -Range::kUnbounded || exact == INT64_MIN) return -Range::kUnbounded;
+  return exact.range().low >= Range::kUnbounded ? Range::kUnbounded : exact;
+}
+
+Expr Call::number(std::string_view name, std::optional<Expr> fallback) const {
   if (!has(name) && fallback) return *fallback;
   if (const auto* symbolic = std::get_if<Expr>(&at(name))) return *symbolic;
   const Scalar number = expect<Scalar>(at(name), name, "a number that does not depend on data");
   if (std::holds_alternative<double>(number)) return Expr::real(std::get<double>(number));
-  return std::clamp(std::get<int64_t>(number), -Range::kUnbounded, Range::kUnbounded);
+  return std::get<int64_t>(number);
 }
 
 std::vector<Expr> Call::sizes(std::string_view name) const {

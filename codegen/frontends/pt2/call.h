@@ -17,6 +17,7 @@ struct TensorType {
   Shape shape;
   std::vector<Expr> strides;
   Expr offset;
+  std::string device = {};
 
   bool is_contiguous() const;
 };
@@ -41,6 +42,9 @@ class Call {
   // One for each result; nothing for a result that is not a tensor.
   std::vector<std::optional<TensorType>> results;
   std::optional<TensorType> first_argument_type;
+
+  // Set by a lowering whose result is a view in other cases, but not in this one.
+  mutable bool computes = false;
 
   Graph& graph() const { return *graph_pointer; }
   const TensorType& result(size_t position = 0) const;
@@ -67,6 +71,8 @@ class Call {
   static DType common_type(const std::vector<Argument>& operands);
 
   Expr size(std::string_view name, std::optional<Expr> fallback = {}) const;
+  // As `size`, for a value. A size or a position is clamped, since "no limit" is written as the largest integer.
+  Expr number(std::string_view name, std::optional<Expr> fallback = {}) const;
   std::vector<Expr> sizes(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   // A list of one stands for `count` copies, and an empty or missing one for `fallback`.

@@ -105,6 +105,7 @@ class Importer {
     const Json& meta = module_.at("graph").at("tensor_values").at(name);
     int axis = 0;
     for (const Json& size : meta.at("sizes")) sizes_.read_input_size(size, position, axis++);
+    sizes_.read_input_layout(meta);
     const TensorType& type = input_types_.emplace_back(sizes_.read_type(meta));
     graph_.inputs.push_back({name, type.dtype, type.shape});
     graph_.current_origin = {name, ""};

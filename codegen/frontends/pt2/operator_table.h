@@ -8,12 +8,14 @@
 
 namespace ingot {
 
-// Whether writing to the result writes to the first argument.
+// Whether a result shares an argument's memory: the first one's, unless it says otherwise.
 enum class Aliasing : uint8_t {
   kNever,
   kAlways,
   kIfViewable,   // reshape and its kin
   kIfUnchanged,  // to, contiguous and the like, which return their argument when there is nothing to do
+  kEachTensor,   // Each result views the tensor at its place in the list.
+  kIfOnlyTensor,  // A list of one, if the result only rearranges it: einsum.
 };
 
 struct Operator {
@@ -41,6 +43,9 @@ class OperatorTable {
   std::map<std::string, Operator> entries_;
   std::string_view family_;
 };
+
+// The type that an elementwise operator computes in, whatever `out=` or an in-place form then stores.
+DType natural_type(const std::string& name, const Call& call);
 
 void add_creation_operators(OperatorTable& table);
 void add_elementwise_operators(OperatorTable& table);

@@ -31,6 +31,7 @@ std::string path_as_name(const std::string& path) {
 
 Expr SizeReader::symbol(const std::string& name) const {
   const auto found = symbols_.find(name);
+  if (found == symbols_.end() && layout_symbols_.contains(name)) return layout_symbols_.at(name);
   require(found != symbols_.end(), "its shape depends on data; keep the shape fixed, and mask with torch.where");
   return found->second;
 }
@@ -47,11 +48,31 @@ TensorType SizeReader::read_type(const Json& meta) const {
   constexpr int kStridedLayout = 7;
   require(meta.value("layout", kStridedLayout) == kStridedLayout, "sparse and jagged tensors are not supported");
   TensorType type{dtype_from_schema(meta.at("dtype")), {}, {}, read(meta.at("storage_offset"))};
+  type.device = meta.value("device", Json()).dump();
   for (const Json& size : meta.at("sizes")) type.shape.push_back(read(size));
   for (const Json& stride : meta.at("strides")) type.strides.push_back(read(stride));
   require(type.strides.size() == type.shape.size(), "a tensor's strides do not match its rank");
   for (const Expr& size : type.shape) require(!size.is_real() && size.range().high >= 0, "{} is not a size", size);
   return type;
+}
+
+void SizeReader::read_input_layout(const Json& meta) {
+  Json numbers = meta.at("strides");
+  numbers.push_back(meta.at("storage_offset"));
+  // One that only occurs in a product has no value of its own. Any that leaves gaps between rows will do.
+  constexpr int64_t kLargeStride = 1 << 20;
+  for (const bool alone : {true, false}) {
+    for (const Json& number : numbers) {
+      if (!number.contains("as_expr")) continue;
+      const std::string text = number.at("as_expr").at("expr_str");
+      const Json hint = number.at("as_expr").value("hint", Json());
+      if (alone && (hint.is_null() || !text.starts_with("Symbol("))) continue;
+      parse_expr(text, [&](const std::string& name) {
+        if (!symbols_.contains(name)) layout_symbols_.emplace(name, alone ? hint.at("as_int").get<int64_t>() : kLargeStride);
+        return symbol(name);
+      });
+    }
+  }
 }
 
 Expr SizeReader::read_input_size(const Json& size, int input, int axis) {
@@ -104,6 +125,9 @@ void SizeReader::add_guards(const std::map<std::string, int>& input_paths, const
   };
   for (const Json& guard : program_.value("guards_code", Json::array())) {
     const std::string text = guard;
+    // The tensor that the example was cut from does not exist here.
+    const bool is_about_layout = text.find(".stride()") != std::string::npos || text.find(".storage_offset()") != std::string::npos;
+    if (text.find("._base") != std::string::npos || (is_about_layout && !layout_symbols_.empty())) continue;
     graph_.require_at_run_time(negation(negation(parse_expr(text, resolve))), "the export assumes " + text);
   }
   for (const auto& [text, constraint] : program_.at("range_constraints").items()) {

@@ -16,6 +16,8 @@ class SizeReader {
   // Reads a size of an input, and introduces its symbol if that is new. `axis` is -1 for an integer input.
   Expr read_input_size(const Json& size, int input, int axis);
 
+  // An example that is a slice has symbols in its offset and strides. Inputs are dense, so they keep the example's values.
+  void read_input_layout(const Json& meta);
   // A serialized SymInt, SymBool or SymFloat.
   Expr read(const Json& size) const;
   TensorType read_type(const Json& meta) const;
@@ -29,6 +31,7 @@ class SizeReader {
   const Json& program_;
   Graph& graph_;
   std::map<std::string, Expr> symbols_;
+  std::map<std::string, Expr> layout_symbols_;
 };
 
 // Whether two sizes are equal once every symbol is at least `least`.

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <map>
 #include <utility>
+#include <set>
 
 #include "codegen/graph/math/reductions.h"
 #include "codegen/support/error.h"
@@ -151,6 +152,12 @@ Value einsum(const std::string& equation, const Values& operands) {
     output = parse_term(term, has_ellipsis ? term.size() - 3 + output.size() : term.size());
   }
   return contract(labelled, output);
+}
+
+size_t distinct_axes(const std::string& equation, size_t rank) {
+  const std::string text = replace_all(equation, " ", "");
+  const Labels labels = parse_term(text.substr(0, text.find_first_of(",-")), rank);
+  return std::set(labels.begin(), labels.end()).size();
 }
 
 Value tensordot(Value a, Value b, const Axes& of_a, const Axes& of_b) {

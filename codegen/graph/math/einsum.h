@@ -25,6 +25,8 @@ Labels numbered(int first, size_t count);
 // The product of the operands, summed over every label that the output lacks.
 Value contract(const std::vector<Labelled>& operands, const Labels& output);
 Value einsum(const std::string& equation, const Values& operands);
+// How many labels the equation's first operand has.
+size_t distinct_axes(const std::string& equation, size_t rank);
 // Sums over the paired axes.
 Value tensordot(Value a, Value b, const Axes& of_a, const Axes& of_b);
 

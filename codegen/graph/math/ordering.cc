@@ -27,10 +27,18 @@ Value count_below(Value sorted, Value values, bool or_equal) {
   const size_t last = sorted.rank() - 1;
   Value count = constant(*values.graph, DType::kI64, values.shape(), 0.0);
   const Value size = number_like(count, sorted.size(last));
+  if (sorted.size(last) == 0) return count;
+  // A sequence that may be empty gets an element to read, which changes nothing since the count stays at its size.
+  const bool may_be_empty = sorted.size(last).range().low < 1;
+  Shape readable = sorted.shape();
+  readable[last] = max(readable[last], 1);
+  const Index at = axis_variables(readable);
+  const Value sequence = may_be_empty ? view(sorted, readable, at, less(at[last], sorted.size(last))) : sorted;
   const std::vector<int64_t> steps = powers_of_two_within(*values.graph, sorted.size(last));
   for (const int64_t step : std::views::reverse(steps)) {
     const Value next = smaller(count + static_cast<double>(step), size);
-    const Value element = last == 0 ? take_slices(sorted, 0, next - 1) : take_along(sorted, last, next - 1);
+    const Value place = may_be_empty ? clamp_below(next - 1, 0) : next - 1;
+    const Value element = last == 0 ? take_slices(sequence, 0, place) : take_along(sequence, last, place);
     count = where(or_equal ? is_less(values, element) : is_at_most(values, element), count, next);
   }
   return count;

@@ -29,8 +29,7 @@ int power_of_two_from(int64_t value) {
 // Lists the layouts for rows up to some width, the most promising first.
 class Candidates {
  public:
-  Candidates(const Lowering& lowering, const Group& group, DType type, int64_t width)
-      : target_(lowering.plan.target),
+  Candidates(const Lowering& lowering, const Target& target, const Group& group, DType type, int64_t width) : target_(target),
         row_count_(row_count(lowering.graph, group)),
         rows_(std::max<int64_t>(lowering.example(row_count_), 1)),
         width_(width),
@@ -63,7 +62,7 @@ class Candidates {
       const bool is_one_pass = rounds == 1 && stored == 0;
       width <= kWidestPlainRow ? add_plain(is_one_pass) : add_wide(is_one_pass);
     }
-    // Only a cluster that fits in this many multiprocessors is sure to launch on every part. Others are left to tuning.
+    // Only a cluster that fits in this many multiprocessors launches on most parts. Others are left to tuning.
     std::ranges::stable_partition(layouts, [&](const RowLayout& layout) {
       return layout.cluster <= target_.portable_cluster * std::max(layout.blocks_per_multiprocessor, 1);
     });
@@ -333,11 +332,19 @@ std::vector<RowLayout> choose_row_layouts(const Lowering& lowering, const Group&
     const std::string key =
         fmt::format("rows {} rows={} width={} members={}{}", type, rows, widest, group.members.size(),
                     column_sums > 0 ? fmt::format(" columns={}", column_sums) : "");
-    RowLayout& layout =
-        layouts.emplace_back(lowering.tuning.choose(key, Candidates(lowering, group, type, widest).layouts));
+    const std::vector<RowLayout> candidates = Candidates(lowering, lowering.plan.target, group, type, widest).layouts;
+    RowLayout layout = lowering.tuning.choose(key, candidates);
     const Expr fits = range.high <= limit ? 1 : at_least(limit, width);
     layout.condition = both(remaining, fits);
     layout.problem = key;
+    layouts.push_back(layout);
+    if (layout.cluster > lowering.plan.target.portable_cluster) {
+      Target modest = lowering.plan.target;
+      modest.largest_cluster = modest.portable_cluster;
+      RowLayout& fallback = layouts.emplace_back(Candidates(lowering, modest, group, type, widest).layouts.at(0));
+      fallback.condition = layout.condition;
+      fallback.is_fallback = true;
+    }
     if (fits == 1) break;
     remaining = negation(fits);
   }

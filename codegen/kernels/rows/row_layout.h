@@ -35,6 +35,8 @@ struct RowLayout {
   bool stores_last = false;
   Expr condition = 1;
   std::string problem = {};
+  // It stands in for the layout before it, on a GPU with no room for that one's cluster.
+  bool is_fallback = false;
 
   int rows_per_block() const { return std::max(block_threads / row_threads, 1); }
   int blocks_per_row() const { return std::max(row_threads / block_threads, 1); }

@@ -327,7 +327,17 @@ class RowKernel {
 
 void generate_rows(const Lowering& lowering, const Group& group) {
   if (row_count(lowering.graph, group) == 0) return;
-  for (const RowLayout& layout : choose_row_layouts(lowering, group)) RowKernel(lowering, group, layout).add_launches();
+  std::vector<Launch>& launches = lowering.plan.launches;
+  int doubtful = -1;
+  for (const RowLayout& layout : choose_row_layouts(lowering, group)) {
+    const size_t first = launches.size();
+    RowKernel(lowering, group, layout).add_launches();
+    if (!layout.is_fallback) doubtful = layout.cluster > lowering.plan.target.portable_cluster ? launches.at(first).kernel : -1;
+    for (size_t i = first; i < launches.size(); ++i) {
+      launches[i].doubtful_kernel = doubtful;
+      launches[i].is_fallback = layout.is_fallback;
+    }
+  }
 }
 
 }  // namespace ingot

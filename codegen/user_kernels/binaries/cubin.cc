@@ -166,7 +166,8 @@ CudaArchitecture CudaArchitecture::named(std::string_view name) {
 std::string CudaArchitecture::name() const { return fmt::format("sm_{}{}", capability, exact ? "a" : ""); }
 
 bool CudaArchitecture::runs_on(CudaArchitecture target) const {
-  if (exact) return target.exact && capability == target.capability;
+  const auto is_tegra = [](int own) { return own == 87 || own == 101 || own == 110; };
+  if (exact || is_tegra(capability) || is_tegra(target.capability)) return capability == target.capability;
   return capability / 10 == target.capability / 10 && capability <= target.capability;
 }
 

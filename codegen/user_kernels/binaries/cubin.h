@@ -17,7 +17,7 @@ struct CudaArchitecture {
   // Reads "sm_90a".
   static CudaArchitecture named(std::string_view name);
   std::string name() const;
-  // Whether code for this runs on every GPU that code for `target` runs on.
+  // Whether code for this runs on a GPU of the target's capability. Jetson's share no cubins with any other.
   bool runs_on(CudaArchitecture target) const;
 };
 

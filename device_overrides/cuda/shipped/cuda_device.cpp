@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <optional>
+#include <string_view>
 
 #include "cuda_kernels.h"
 #include "cuda_tensor_map.h"
@@ -15,6 +16,31 @@ int device_attribute(int device, int attribute) {
   return value;
 }
 
+// Jetson's GPUs share no cubins with any other.
+bool is_tegra(long capability) { return capability == 87 || capability == 101 || capability == 110; }
+
+// The toolkit records its release in what it compiles. A cubin needs a driver of that major version, and PTX one that
+// is as new as the toolkit. Cubins from CUDA 12 may have no record, and need none.
+void check_driver(const Program& program, const Variant& variant, bool is_ptx) {
+  constexpr std::string_view kRecord = "Cuda compilation tools, release ";
+  for (const Kernel& kernel : variant.kernels) {
+    if (kernel.image_end == nullptr) continue;
+    const auto* first = static_cast<const char*>(kernel.image);
+    const std::string_view image(first, static_cast<size_t>(static_cast<const char*>(kernel.image_end) - first));
+    const size_t record = image.find(kRecord);
+    if (record == std::string_view::npos) continue;
+    const std::string release(image.substr(record + kRecord.size(), 8));
+    char* rest = nullptr;
+    const int major = static_cast<int>(std::strtol(release.c_str(), &rest, 10)) * 1000;
+    const int toolkit = major + (*rest == '.' ? static_cast<int>(std::strtol(rest + 1, nullptr, 10)) * 10 : 0);
+    const int needed = is_ptx ? toolkit : major;
+    if (driver().version >= needed) continue;
+    fail(INGOT_NO_DEVICE, "the NVIDIA driver is too old: it supports CUDA ", version_text(driver().version), ", and ",
+         program.name, " was compiled with CUDA ", version_text(toolkit), ", which needs ", version_text(needed),
+         needed == 13000 ? " (driver 580)" : "", "; update the driver, or compile with an older nvcc");
+  }
+}
+
 // A cubin runs on later minor versions of its major one, but an "a" cubin only on its own. PTX runs on any later GPU,
 // and is the last resort.
 const Variant& best_variant(const Program& program, int device) {
@@ -25,7 +51,7 @@ const Variant& best_variant(const Program& program, int device) {
   for (const Variant& variant : program.variants) {
     char* suffix = nullptr;
     const long built_for = std::strtol(std::strchr(variant.target, '_') + 1, &suffix, 10);
-    const bool exact_only = *suffix == 'a';
+    const bool exact_only = *suffix == 'a' || is_tegra(built_for) || is_tegra(capability);
     const bool is_ptx = std::strstr(variant.target, "compute_") != nullptr;
     const bool in_family = exact_only ? built_for == capability : built_for / 10 == capability / 10;
     const bool runs = built_for <= capability && (is_ptx || in_family);
@@ -38,6 +64,7 @@ const Variant& best_variant(const Program& program, int device) {
   }
   if (best == nullptr)
     fail(INGOT_NO_DEVICE, program.name, " was built for ", targets, ", but this GPU is sm_", capability);
+  check_driver(program, *best, best_rank == 1);
   return *best;
 }
 
@@ -70,6 +97,8 @@ class CudaDevice final : public GpuDevice<Kernels> {
     INGOT_CUDA(cuStreamIsCapturing, stream, &status);
     return status != 0;
   }
+
+  bool can_launch(int kernel) override { return kernels().can_launch(kernel); }
 
   void encode(const TensorMap& map, void* address, void* encoded) override { encode_tensor_map(map, address, encoded); }
 

@@ -14,7 +14,7 @@ namespace {
 // After these, every later call on the context fails too.
 constexpr Result kStickyErrors[] = {214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
 
-std::string version_text(int version) { return concatenate(version / 1000, ".", version % 1000 / 10); }
+
 
 std::string result_text(const Driver& table, Result result) {
   const char* name = nullptr;
@@ -40,6 +40,7 @@ Driver open_driver() {
   }
 
   Driver table{};
+  table.version = version;
 #define INGOT_RESOLVE(name, suffix, ...)                                             \
   table.name = reinterpret_cast<decltype(table.name)>(dlsym(library, #name suffix)); \
   if (table.name == nullptr) fail(INGOT_NO_DEVICE, "the NVIDIA driver is too old: it lacks " #name suffix);
@@ -54,6 +55,8 @@ Driver open_driver() {
 }
 
 }  // namespace
+
+std::string version_text(int version) { return concatenate(version / 1000, ".", version % 1000 / 10); }
 
 const Driver& driver() {
   static const Driver table = open_driver();

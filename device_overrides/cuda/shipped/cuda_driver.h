@@ -16,6 +16,7 @@ enum Constant : int {
 
   kStubLibrary = 34,
   kCaptureInvalidated = 901,
+  kInvalidClusterSize = 912,
 
   kCapabilityMajor = 75,
   kCapabilityMinor = 76,
@@ -75,6 +76,7 @@ struct KernelNode {
   X(cuModuleGetFunction, "", Handle*, Handle, const char*)                                                      \
   X(cuFuncGetAttribute, "", int*, int, Handle)                                                                  \
   X(cuFuncSetAttribute, "", Handle, int, int)                                                                   \
+  X(cuOccupancyMaxActiveClusters, "", int*, Handle, const LaunchConfig*) \
   X(cuLaunchKernelEx, "", const LaunchConfig*, Handle, void**, void**)                                          \
   X(cuMemAlloc, "_v2", void**, size_t)                                                                          \
   X(cuMemFree, "_v2", void*)                                                                                    \
@@ -108,10 +110,13 @@ struct KernelNode {
     const int*, uint32_t, uint32_t, const uint32_t*, int, int, int, int)
 
 struct Driver {
+  int version;  // Of CUDA, as 13000 is 13.0.
 #define INGOT_MEMBER(name, suffix, ...) Result (*name)(__VA_ARGS__);
   INGOT_CUDA_CALLS(INGOT_MEMBER)
 #undef INGOT_MEMBER
 };
+
+std::string version_text(int version);
 
 // Opens and initialises libcuda.so.1 on first use. This table is the only way to the driver.
 const Driver& driver();

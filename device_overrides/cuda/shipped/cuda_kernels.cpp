@@ -10,6 +10,20 @@ constexpr Index kLargestPortableCluster = 8;
 
 Index volume(Dim3 size) { return size.x * size.y * size.z; }
 
+// A part with few multiprocessors in each group, or a MIG slice, has no room for one.
+bool allow_large_cluster(const Kernel& kernel, Handle function) {
+  const auto narrow = [](Index size) { return static_cast<unsigned>(size); };
+  const auto [x, y, z] = kernel.cluster;
+  LaunchAttribute cluster{kLaunchCluster, {narrow(x), narrow(y), narrow(z)}};
+  const Geometry one{{narrow(x), narrow(y), narrow(z)}, {narrow(kernel.block.x), narrow(kernel.block.y), narrow(kernel.block.z)}, 0};
+  const LaunchConfig config{one, nullptr, &cluster, 1};
+  check(driver().cuFuncSetAttribute(function, kFunctionLargeClusters, 1), "cuFuncSetAttribute", kernel.name);
+  int at_once = 0;
+  const Result result = driver().cuOccupancyMaxActiveClusters(&at_once, function, &config);
+  if (result != kInvalidClusterSize) check(result, "cuOccupancyMaxActiveClusters", kernel.name);
+  return result == 0 && at_once > 0;
+}
+
 // Other code waited for the whole context while the graph was being captured.
 struct CaptureInvalidated {};
 
@@ -76,10 +90,8 @@ Kernels::Kernels(Span<Kernel> kernels, Index most_shared_bytes) : kernels_(kerne
   for (const Kernel& kernel : kernels) {
     Handle function = modules_.emplace_back(kernel).function;
     const int static_shared = modules_.back().static_shared_bytes;
-    if (volume(kernel.cluster) > kLargestPortableCluster) {
-      check(driver().cuFuncSetAttribute(function, kFunctionLargeClusters, 1), "cuFuncSetAttribute", kernel.name);
-    }
-    loaded_.push_back({function, most_shared_bytes - static_shared, kSharedWithoutAsking - static_shared});
+    const bool fits = volume(kernel.cluster) <= kLargestPortableCluster || allow_large_cluster(kernel, function);
+    loaded_.push_back({function, most_shared_bytes - static_shared, kSharedWithoutAsking - static_shared, fits});
   }
 }
 
@@ -91,6 +103,7 @@ void Kernels::prepare(const Launch& launch) {
   if (grid.x % kernel.cluster.x != 0 || grid.y % kernel.cluster.y != 0 || grid.z % kernel.cluster.z != 0) {
     refuse_launch(kernel, launch, "its cluster must divide the grid");
   }
+  if (!loaded.cluster_fits) refuse_launch(kernel, launch, concatenate("this GPU has no room for a cluster of ", volume(kernel.cluster), " blocks"));
   // The cap only ever rises, so other runners' launches stay valid.
   const std::scoped_lock lock(attribute_mutex_);
   if (launch.shared_bytes <= loaded.shared_allowed) return;

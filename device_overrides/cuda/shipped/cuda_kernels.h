@@ -15,6 +15,7 @@ class Kernels {
 
   static Handle handle_of(Stream stream) { return stream; }
 
+  bool can_launch(int kernel) const { return loaded_[kernel].cluster_fits; }
   void prepare(const Launch& launch);
   void launch(const Launch& launch, Stream stream) const;
   std::unique_ptr<LaunchGraph> build_graph(const std::vector<Launch>& launches) const;
@@ -25,6 +26,7 @@ class Kernels {
     Handle function;
     Index shared_limit;
     Index shared_allowed;
+    bool cluster_fits;
   };
 
   Span<Kernel> kernels_;

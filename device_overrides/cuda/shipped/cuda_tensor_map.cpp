@@ -18,6 +18,16 @@ int map_data_type(DLDataType type) {
   return type.bits == 8 ? 0 : (type.bits == 16 ? 1 : (type.bits == 32 ? 2 : 4));
 }
 
+// Drivers up to CUDA 13.1 set a bit that lets copies from a tensor under 128 KiB fault past its end.
+void repair_small_map(const TensorMap& map, void* encoded) {
+  constexpr int kLastFaultyDriver = 13010;
+  constexpr double kSmallBytes = 128 * 1024;
+  auto span = static_cast<double>(map.sizes[0] * map.dtype.bits) / 8;
+  for (int axis = 1; axis < map.rank; ++axis)
+    span += static_cast<double>(map.sizes[axis] - 1) * static_cast<double>(map.strides[axis - 1]);
+  if (driver().version <= kLastFaultyDriver && span < kSmallBytes) static_cast<uint64_t*>(encoded)[1] &= ~(uint64_t{1} << 21);
+}
+
 void check_tensor_map(const TensorMap& map, const void* address) {
   const bool windowed = map.windows.pixels > 0;
   require_of_map(map.rank >= (windowed ? 3 : 1) && map.rank <= TensorMap::kMaxRank, "has rank ", map.rank,
@@ -64,12 +74,12 @@ void encode_tensor_map(const TensorMap& map, void* address, void* encoded) {
   if (map.windows.pixels == 0) {
     INGOT_CUDA(cuTensorMapEncodeTiled, encoded, type, rank, address, sizes, strides, box, steps, kNoInterleave, swizzle,
                kPromote128Bytes, fill);
-    return;
+    return repair_small_map(map, encoded);
   }
   for (int axis = 1; axis + 1 < map.rank; ++axis) steps[axis] = static_cast<uint32_t>(map.windows.stride[axis - 1]);
   INGOT_CUDA(cuTensorMapEncodeIm2col, encoded, type, rank, address, sizes, strides, map.windows.lower,
-             map.windows.upper, box[0], static_cast<uint32_t>(map.windows.pixels), steps, kNoInterleave, swizzle,
-             kPromote128Bytes, fill);
+             map.windows.upper, box[0], static_cast<uint32_t>(map.windows.pixels), steps, kNoInterleave, swizzle, kPromote128Bytes, fill);
+  repair_small_map(map, encoded);
 }
 
 }  // namespace ingot_runtime::cuda

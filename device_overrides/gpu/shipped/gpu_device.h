@@ -125,6 +125,8 @@ class GpuDevice : public Device {
  protected:
   explicit GpuDevice(const Variant& variant) : variant_(variant) {}
 
+  const Kernels& kernels() const { return loaded_->kernels; }
+
   // The device must be current, and outside captures.
   void load(Index most_shared_bytes) { loaded_ = std::make_unique<Loaded>(variant_.kernels, most_shared_bytes); }
 

@@ -12,7 +12,7 @@ namespace ingot_runtime::hip {
 using namespace gpu;
 
 enum Constant : int {
-  kOldestRuntime = 60000000,
+  kOldestRuntime = 60100000,
   kInvalidDevice = 101,
 };
 

@@ -7,6 +7,9 @@ from ._device import Loaded, TensorInfo
 from ._frameworks import Framework
 from ._signature import Signature, number_bytes
 
+# This handle names another stream in each thread. Waiting for the legacy stream, 0, waits for all of those.
+_PER_THREAD_STREAM = 2
+
 
 class Runner:
     """A workspace, state and cached graphs. Its runs are ordered, whichever threads and streams they come from."""
@@ -18,6 +21,7 @@ class Runner:
         self._lock = threading.Lock()
         self._stream: int | None = None  # Where runs may still be waiting.
         self._stream_owner: object = None
+        self._thread = threading.current_thread()
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         """Runs the model. The results are arrays of the first array's library."""
@@ -40,6 +44,8 @@ class Runner:
     def reset(self) -> None:
         """Restores the state to its exported value, and moves to the model's newest weights."""
         with self._lock:
+            if self._is_on_another_threads_stream():
+                self._wait()
             self._stream = self._stream or 0
             _native.reset(self._handle, self._stream)
 
@@ -48,8 +54,11 @@ class Runner:
         with self._lock:
             _native.release_captures(self._handle)
 
+    def _is_on_another_threads_stream(self) -> bool:
+        return self._stream == _PER_THREAD_STREAM and self._thread is not threading.current_thread()
+
     def _wait(self) -> None:
-        stream, self._stream = self._stream, None
+        stream, self._stream = 0 if self._is_on_another_threads_stream() else self._stream, None
         if stream is not None:
             _native.synchronize(self._handle, stream)
 
@@ -92,8 +101,9 @@ class Runner:
                     shared_outputs.append(self._share_foreign(array, info, stream, False)[1])
                     must_wait = True
 
-            if stream != self._stream:
+            if stream != self._stream or self._is_on_another_threads_stream():
                 self._wait()
+                self._thread = threading.current_thread()
                 self._stream, self._stream_owner = stream, leader.stream_owner()
             _native.run(self._handle, shared_inputs, shared_outputs, stream)
             if must_wait:

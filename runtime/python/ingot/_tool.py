@@ -52,6 +52,7 @@ def compile(
     kernels: Sequence[AnyPath] = (),
     tuning: AnyPath | None = None,
     tf32: bool = False,
+    keep_f32: str | Sequence[str] = (),
 ) -> Path:
     """Writes a bundle in the folder `output`, and returns that.
 
@@ -59,6 +60,7 @@ def compile(
     """
     flags = _flags(output=output, target=target, name=name, dtype=dtype, kernels=kernels, tuning=tuning)
     flags += ["--tf32"] if tf32 else []
+    flags += [f"--keep-f32={glob}" for glob in ([keep_f32] if isinstance(keep_f32, str) else keep_f32)]
     has_examples = args is not None or kwargs is not None
     is_module = hasattr(model, "forward")
     if is_module != has_examples or (dynamic_shapes is not None and not is_module):

@@ -38,6 +38,15 @@ TEST_CASE_FIXTURE(Machine, "tensor maps of ranks 1 to 5 keep their strides, box 
   }
 }
 
+TEST_CASE_FIXTURE(Machine, "the map of a tensor under 128 KiB loses the bit that faulty drivers set") {
+  for (const Index rows : {4095, 4096}) {
+    launch_with({{}, {kDLFloat, 32, 1}, 2, {8, rows}, {32}, {8, 1}});
+    Loaded app;
+    CHECK_OK(app.run());
+    CHECK(last_map().flags == (rows < 4096 && CUDA_VERSION <= 13010 ? 0 : 1 << 21));
+  }
+}
+
 TEST_CASE_FIXTURE(Machine, "a new pointer changes its own tensor map, and no other") {
   record_instead([](Recorder& run, Index rows) {
     for (const int box : {1, 2}) {

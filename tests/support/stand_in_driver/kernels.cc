@@ -10,6 +10,11 @@ namespace {
 
 uint64_t volume(const Triple& size) { return uint64_t{size[0]} * size[1] * size[2]; }
 
+uint64_t largest_cluster() {
+  const char* chosen = std::getenv("STAND_IN_CLUSTER");
+  return chosen != nullptr ? std::strtoul(chosen, nullptr, 10) : 16;
+}
+
 CUfunc_st& loaded(CUfunction function) {
   const auto holds = [&](CUmodule module) {
     return std::ranges::any_of(module->functions, [&](const auto& entry) { return &entry.second == function; });
@@ -29,7 +34,7 @@ void check_limits(const CUfunc_st& function, const Launch& launch) {
     rule(launch.cluster[axis] > 0 && launch.grid[axis] % launch.cluster[axis] == 0, CUDA_ERROR_INVALID_CLUSTER_SIZE,
          "the cluster does not divide the grid");
   }
-  rule(volume(launch.cluster) <= (function.large_clusters ? 16 : 8), CUDA_ERROR_INVALID_CLUSTER_SIZE,
+  rule(volume(launch.cluster) <= (function.large_clusters ? largest_cluster() : 8), CUDA_ERROR_INVALID_CLUSTER_SIZE,
        "the cluster is too large");
   rule(function.context->capability >= 90 || (volume(launch.cluster) == 1 && !launch.overlaps),
        CUDA_ERROR_NOT_SUPPORTED, "clusters and dependent launch need compute capability 9.0");
@@ -77,9 +82,9 @@ void stand_in::execute(const CUgraphNode_st& node, bool from_graph) {
   if (node.transfer) return node.transfer();
   check_limits(loaded(node.function), node.launch);
   for (const std::string& argument : node.launch.arguments) {
-    uint64_t words[2] = {};
+    uint64_t words[3] = {};
     std::memcpy(words, argument.data(), std::min(argument.size(), sizeof words));
-    check_if_address(words[words[0] == kMapMark ? 1 : 0]);
+    check_if_address(words[words[0] == kMapMark ? 2 : 0]);
   }
   state().history.launches.emplace_back(node.launch).from_graph = from_graph;
 }
@@ -129,6 +134,14 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     valid(value >= 0 && value <= kRules.most_shared_per_block - loaded(function).facts.static_shared_bytes,
           "the shared memory is over the device's limit");
     function->most_dynamic_shared = value;
+  });
+}
+
+CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction function, const CUlaunchConfig* config) {
+  STAND_IN_CALL(kWork, {
+    Launch launch;
+    for (unsigned i = 0; i < config->numAttrs; ++i) apply(config->attrs[i], launch);
+    *count = volume(launch.cluster) <= (loaded(function).large_clusters ? largest_cluster() : 8) ? 1 : 0;
   });
 }
 

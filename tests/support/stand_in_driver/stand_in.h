@@ -5,6 +5,7 @@
 // A program that only opens it is steered by the environment:
 //   STAND_IN_GPUS     capabilities, as in "90 80" or "0x942"; the default is "90 90", and "none" is none
 //   STAND_IN_VERSION  what cuDriverGetVersion or hipRuntimeGetVersion says
+//   STAND_IN_CLUSTER  the most blocks in a cluster; the default is 16
 //   STAND_IN_REPORT   a file that gets, at exit, a line for each violation, leak and count of calls
 #pragma once
 
@@ -53,6 +54,7 @@ struct Launch {
 // What the stand-in keeps in a CUtensorMap.
 struct EncodedMap {
   uint64_t mark;
+  uint64_t flags;  // Bit 21 is set, as a real driver sets it.
   CUdeviceptr address;
   uint64_t sizes[5];
   uint64_t strides[4];

@@ -40,7 +40,7 @@ EncodedMap encode(const Request& request, unsigned inner_box) {
             request.promotion <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
         "the stand-in does not know this type, swizzle, interleave or promotion");
   valid(request.rank >= 1 && request.rank <= 5, "the rank is not 1 to 5");
-  EncodedMap map{kMapMark, reinterpret_cast<CUdeviceptr>(request.address)};
+  EncodedMap map{kMapMark, 1 << 21, reinterpret_cast<CUdeviceptr>(request.address)};
   valid(map.address != 0 && map.address % 16 == 0, "the address is null or not aligned to 16 bytes");
   for (unsigned axis = 0; axis < request.rank; ++axis) {
     valid(request.sizes[axis] >= 1 && request.sizes[axis] <= 1ULL << 32, "a size is not 1 to 2^32");

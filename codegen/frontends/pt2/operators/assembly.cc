@@ -135,9 +135,9 @@ void add_assembly_operators(OperatorTable& table) {
   table.add("dstack", [](const Call& c) { return stack_at_rank(c, 3, 2, 2); });
   table.add("column_stack", [](const Call& c) { return stack_at_rank(c, 2, 1, 1); });
   table.add("block_diag", block_diagonal);
-  table.add("cartesian_prod", cartesian_product);
-  table.add_multiple("meshgrid", mesh_grid);
-  table.add_multiple("broadcast_tensors", [](const Call& c) { return broadcast_all(c.tensors("tensors")); });
+  table.add("cartesian_prod", cartesian_product, Aliasing::kIfOnlyTensor);
+  table.add_multiple("meshgrid", mesh_grid, Aliasing::kEachTensor);
+  table.add_multiple("broadcast_tensors", [](const Call& c) { return broadcast_all(c.tensors("tensors")); }, Aliasing::kEachTensor);
   table.add("repeat_interleave", repeat_interleave);
   table.add("flip", [](const Call& c) {
     return c.sizes("dims").empty() ? c.self() : flip(c.self(), c.axes("dims", c.self().rank()));

@@ -19,11 +19,13 @@ Value filled(const Call& call, const Argument& value) {
 }
 
 Value arange(const Call& call) {
-  const Expr start = call.size("start", 0);
-  const Expr end = call.size("end");
-  const Expr step = call.size("step", 1);
+  const Expr start = call.number("start", 0);
+  const Expr end = call.number("end");
+  const Expr step = call.number("step", 1);
   const bool whole = !start.is_real() && !end.is_real() && !step.is_real();
-  const Shape shape = whole && step.range().low > 0 ? Shape{max(ceil_div(end - start, step), 0)} : call.result().shape;
+  // The distance between two huge ends may not fit 64 bits.
+  const bool is_huge = std::max(magnitude(start), magnitude(end)) >= Range::kUnbounded && static_sizes(call.result().shape);
+  const Shape shape = whole && step.range().low > 0 && !is_huge ? Shape{max(ceil_div(end - start, step), 0)} : call.result().shape;
   // For an integer type the start and the step are cut, and not each element.
   const auto in_type = [&](Expr number) {
     return is_float(call.result_dtype()) ? number : ingot::call("trunc", {number});
@@ -107,7 +109,7 @@ void add_creation_operators(OperatorTable& table) {
   table.add("arange", arange);
   table.add("prims.iota", [](const Call& c) {
     const Shape shape = {c.size("length")};
-    return formula(c.graph(), c.result_dtype(), shape, c.size("start") + axis_variables(shape)[0] * c.size("step"));
+    return formula(c.graph(), c.result_dtype(), shape, c.number("start") + axis_variables(shape)[0] * c.number("step"));
   });
   table.add("linspace",
             [](const Call& c) { return linspace(c, is_float(c.result_dtype()) ? DType::kF64 : c.result_dtype()); });
@@ -127,10 +129,10 @@ void add_creation_operators(OperatorTable& table) {
   table.add("linalg_vander", [](const Call& c) { return vandermonde(c, true); });
   table.add("eye", eye);
 
-  table.add("clone _to_copy _lazy_clone conj_physical _conj_physical prims.convert_element_type", unchanged);
+  table.add("clone _to_copy _lazy_clone _conj_physical prims.convert_element_type", unchanged);
   table.add("copy", [](const Call& c) { return broadcast_to(c.tensor("src"), c.self().shape()); });
   table.add("to type_as contiguous", unchanged, Aliasing::kIfUnchanged);
-  table.add("alias detach lift_fresh positive resolve_conj resolve_neg conj _conj real prims.view_of", unchanged,
+  table.add("alias detach lift_fresh positive resolve_conj resolve_neg conj conj_physical _conj real prims.view_of", unchanged,
             Aliasing::kAlways);
   table.add("dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout, Aliasing::kAlways);
   table.add_multiple("native_dropout", [](const Call& c) {

@@ -9,6 +9,7 @@ Value einsum_call(const Call& call) {
   call.ignore("path");
   Values operands = call.tensors("tensors");
   for (Value& x : operands) x = cast(x, call.result_dtype());
+  call.computes = distinct_axes(call.text("equation"), operands[0].rank()) > call.result().shape.size();
   return einsum(call.text("equation"), operands);
 }
 
@@ -42,7 +43,7 @@ Value trilinear(const Call& call) {
 }  // namespace
 
 void add_einsum_operators(OperatorTable& table) {
-  table.add("einsum", einsum_call);
+  table.add("einsum", einsum_call, Aliasing::kIfOnlyTensor);
   table.add("tensordot", [](const Call& c) {
     const Value a = operand(c, 0);
     const Value b = operand(c, 1);

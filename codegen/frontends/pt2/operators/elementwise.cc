@@ -1,7 +1,9 @@
 // Arithmetic, comparisons and logic.
 #include <cmath>
+#include <algorithm>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/support/text.h"
 
 namespace ingot {
 namespace {
@@ -177,6 +179,23 @@ void add_table_rows(OperatorTable& table) {
 }
 
 }  // namespace
+
+DType natural_type(const std::string& name, const Call& call) {
+  static const std::vector<std::string> kKeepIntegers = split(
+      "add sub subtract rsub mul multiply addcmul pow square neg negative abs absolute clamp clip clamp_min clamp_max maximum "
+      "minimum fmax fmin fmod remainder floor_divide gcd lcm sign sgn floor ceil trunc fix round where heaviside", ' ');
+  std::vector<Argument> operands;
+  for (const char* operand : {"self", "input", "other", "exponent", "tensor1", "tensor2", "min", "max", "end", "values"}) {
+    const auto given = std::ranges::find(call.arguments, operand, &Call::Named::name);
+    if (call.has(operand)) operands.push_back(given->value);
+  }
+  const DType stored = call.result_dtype();
+  if (operands.empty() || stored == DType::kBool || name == "float_power") return stored;
+  const DType common = Call::common_type(operands);
+  const bool keeps_integers = std::ranges::count(kKeepIntegers, name) > 0 || call.has("rounding_mode") ||
+                              name.starts_with("bitwise_") || name.starts_with("__");
+  return is_float(common) || keeps_integers || !is_float(stored) ? common : DType::kF32;
+}
 
 void add_elementwise_operators(OperatorTable& table) {
   add_table_rows(table);

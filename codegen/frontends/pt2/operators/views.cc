@@ -51,7 +51,14 @@ Value squeeze(const Call& call) {
   const Axes axes = call.has("dim") && call.sizes("dim").empty() ? Axes{} : call.axes("dim", x.rank());
   Shape shape;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0 || x.size(axis) != 1) shape.push_back(x.size(axis));
+    const bool may_go = std::ranges::count(axes, axis) > 0;
+    if (may_go && x.size(axis) == 1) continue;
+    shape.push_back(x.size(axis));
+    if (may_go) {
+      call.graph().require_at_run_time(negation(equal(x.size(axis), 1)),
+          fmt::format("squeeze in {} would drop a dynamic axis of size 1, and the export has it kept; give squeeze the axes to drop",
+                      call.graph().current_origin.layer.empty() ? "the top module" : call.graph().current_origin.layer));
+    }
   }
   return reshape(x, shape);
 }
@@ -208,7 +215,7 @@ void add_view_operators(OperatorTable& table) {
         for (size_t i = 0; i < parts.size(); ++i) parts[i] = reshape(parts[i], c.result(i).shape);
         return parts;
       },
-      Aliasing::kAlways);
+      Aliasing::kEachTensor);
   table.add_multiple("unbind", unbind, Aliasing::kAlways);
 }
 
