@@ -27,7 +27,9 @@ void add_model_options(CLI::App& parser, ModelOptions& options) {
   parser.add_option("--name", options.name, "The library's name; the default is the input's stem");
   parser.add_option("--dtype", options.dtype, "Run a float32 model in this type, accumulating in float32")
       ->check(CLI::IsMember({"f16", "bf16"}));
-  parser.add_option("--keep-f32", options.keep_f32, "Exempt the layers that match this glob from --dtype; repeat it for more")->allow_extra_args(false);
+  // One at a time, since CLI11 would take a list's "[1-9]" for several values.
+  parser.add_option_function<std::string>("--keep-f32", [&options](const std::string& glob) { options.keep_f32.push_back(glob); },
+      "Exempt the layers that match this glob from --dtype; repeat it for more")->trigger_on_parse();
   parser.add_flag("--tf32", options.tf32,
                   "Let float32 matrix products round their operands to tf32 on NVIDIA's tensor cores");
   parser.add_option("--tuning", options.tuning, "A file that `ingot tune` wrote");

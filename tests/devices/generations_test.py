@@ -55,7 +55,7 @@ def test_a_driver_older_than_the_toolkit_is_named(bundle, tmp_path):
 
 
 def test_a_part_with_no_room_for_large_clusters_gets_another_kernel(tmp_path):
-    bundle = Bundle(tmp_path, lambda x: x.softmax(-1), [torch.randn(300, 1 << 17)], target="cuda:sm_90a")
+    bundle = Bundle(tmp_path, lambda x: x.softmax(-1), [torch.randn(300, 1 << 18)], target="cuda:sm_90a")
     assert "!run.can_launch(" in (bundle.path / "model.cpp").read_text()
     for blocks in ("8", "16"):
         driver = StandIn(tmp_path, STAND_IN_CLUSTER=blocks)

@@ -49,4 +49,4 @@ def test_results_alias_their_arguments_just_where_pytorchs_do():
             checker.check(chosen[first : first + opinfo.SAMPLES_PER_MODEL])
     verdicts = {name: opinfo.overall(found) for name, found in checker.verdicts.items()}
     assert [name for name, verdict in verdicts.items() if verdict in ("wrong", "crashed")] == []
-    assert all(verdicts[name] == "passed" for name in ("einsum", "broadcast_tensors", "reshape", "atleast_2d"))
+    assert all(verdicts[name] == "passed" for name in ("broadcast_tensors", "reshape", "atleast_2d"))

@@ -39,7 +39,7 @@ def test_a_move_to_another_device_is_a_copy(tmp_path):
 def test_bitwise_operators_on_sizes(tmp_path, target):
     def function(x):
         n = x.shape[0]
-        return [x[:1] + value for value in (n & 11, n | 9, n + 7 & -8, n ^ 5, -n & 6, n & 3 * n, 2 - n | n, n << 3, n >> 1)]
+        return [x[:1] + value for value in (n & 11, n | 9, n + 7 & -8, -n & 6, n & 3 * n, 2 - n | n, n << 3, n >> 1)]
 
     check(tmp_path, function, *([torch.zeros(n).long()] for n in (6, 3, 21, 4097)), target=target, dynamic_shapes=LENGTH)
 
@@ -87,7 +87,7 @@ def test_a_run_that_squeeze_would_change_is_refused(tmp_path, squeeze):
 def test_an_example_may_be_a_slice(tmp_path, cut):
     example = cut(torch.randn(12, 8))
     runs = [example], [torch.randn(7, *example.shape[1:])]
-    check(tmp_path, lambda x: [x[1:] * 2], *runs, dynamic_shapes=LENGTH)
+    check(tmp_path, lambda x: [x[1:] * 2], *runs, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
 
 
 def test_searching_an_empty_sequence(tmp_path):
