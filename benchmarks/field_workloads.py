@@ -182,7 +182,13 @@ def dit() -> Workload:
     model = diffusers.FluxTransformer2DModel(num_layers=1, num_single_layers=2)
     latents, text, pooled = torch.randn(1, 4096, 64), torch.randn(1, 512, 4096), torch.randn(1, 768)
     places = torch.randint(64, (4096, 3)).to(torch.bfloat16), torch.zeros(512, 3)
-    return Applied(model, lambda m, *xs: m(*xs, return_dict=False)), (latents, text, pooled, torch.tensor([0.5]), *places)
+    return Applied(model, lambda m, *xs: m(*xs, return_dict=False)), (
+        latents,
+        text,
+        pooled,
+        torch.tensor([0.5]),
+        *places,
+    )
 
 
 @workload()
@@ -192,7 +198,9 @@ def darknet() -> Workload:
 
 @workload()
 def bge_large() -> Workload:
-    config = transformers.BertConfig(hidden_size=1024, num_hidden_layers=24, num_attention_heads=16, intermediate_size=4096)
+    config = transformers.BertConfig(
+        hidden_size=1024, num_hidden_layers=24, num_attention_heads=16, intermediate_size=4096
+    )
     return on_padded_text(transformers.BertModel(config), 16, 512)
 
 

@@ -5,13 +5,13 @@
 #include <optional>
 #include <string>
 
+#include "codegen/driver/compare.h"
 #include "codegen/driver/options.h"
 #include "codegen/driver/pack.h"
 #include "codegen/driver/profile.h"
 #include "codegen/driver/run.h"
 #include "codegen/driver/triton_repository.h"
 #include "codegen/driver/tune.h"
-#include "codegen/driver/compare.h"
 
 namespace ingot {
 

@@ -28,8 +28,11 @@ void add_model_options(CLI::App& parser, ModelOptions& options) {
   parser.add_option("--dtype", options.dtype, "Run a float32 model in this type, accumulating in float32")
       ->check(CLI::IsMember({"f16", "bf16"}));
   // One at a time, since CLI11 would take a list's "[1-9]" for several values.
-  parser.add_option_function<std::string>("--keep-f32", [&options](const std::string& glob) { options.keep_f32.push_back(glob); },
-      "Exempt the layers that match this glob from --dtype; repeat it for more")->trigger_on_parse();
+  parser
+      .add_option_function<std::string>(
+          "--keep-f32", [&options](const std::string& glob) { options.keep_f32.push_back(glob); },
+          "Exempt the layers that match this glob from --dtype; repeat it for more")
+      ->trigger_on_parse();
   parser.add_flag("--tf32", options.tf32,
                   "Let float32 matrix products round their operands to tf32 on NVIDIA's tensor cores");
   parser.add_option("--tuning", options.tuning, "A file that `ingot tune` wrote");
@@ -68,11 +71,15 @@ void add_run(CLI::App& app) {
 }
 
 void add_compare(CLI::App& app) {
-  const auto [parser, options] = add_command(app, "compare", "Run two bundles of one model, and name the first layer where they part", compare_command);
+  const auto [parser, options] = add_command(
+      app, "compare", "Run two bundles of one model, and name the first layer where they part", compare_command);
   parser->add_option("first", options->first, "A bundle's folder")->required();
   parser->add_option("second", options->second, "The other's")->required();
   parser->add_option("--inputs", options->inputs, "A safetensors file")->required();
-  parser->add_option("--tolerance", options->tolerance, "The relative difference that counts; the default suits the narrowest type")->check(CLI::NonNegativeNumber);
+  parser
+      ->add_option("--tolerance", options->tolerance,
+                   "The relative difference that counts; the default suits the narrowest type")
+      ->check(CLI::NonNegativeNumber);
   parser->add_option("--device", options->device, "The GPU's number");
 }
 
@@ -169,8 +176,8 @@ int run_tool(int argc, char** argv) {
   CLI::App app("Ingot compiles a PyTorch model into a small C++ library that needs only the GPU driver.", "ingot");
   app.set_version_flag("--version", "ingot 0.1.0");
   app.require_subcommand(1);
-  for (const auto add :
-       {add_compile, add_run, add_compare, add_bench, add_profile, add_tune, add_inspect, add_pack, add_triton, add_set_up_commands})
+  for (const auto add : {add_compile, add_run, add_compare, add_bench, add_profile, add_tune, add_inspect, add_pack,
+                         add_triton, add_set_up_commands})
     add(app);
   try {
     app.parse(argc, argv);

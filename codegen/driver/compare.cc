@@ -7,8 +7,8 @@
 #include "codegen/driver/intermediates.h"
 #include "codegen/driver/manifest.h"
 #include "codegen/graph/evaluate.h"
-#include "codegen/support/safetensors.h"
 #include "codegen/support/error.h"
+#include "codegen/support/safetensors.h"
 
 namespace ingot {
 namespace {
@@ -30,22 +30,25 @@ Trace trace(const Path& bundle, const NamedTensors& inputs, int device) {
   Session session(bundle, device);
   Trace result;
   size_t writes = 0;
-  observe_writes(session, read_manifest(bundle), inputs, [&](size_t, const std::string& layer, const NamedTensors& tensors) {
-    for (const auto& [name, tensor] : tensors) {
-      Stored& stored = result.by_name[name.substr(0, name.find('\''))];
-      stored.layer = layer;
-      stored.tensors.push_back(tensor);
-      stored.last_write = ++writes;
-      if (is_half(tensor.dtype)) result.tolerance = std::max(result.tolerance, tensor.dtype == DType::kF16 ? 0.03 : 0.2);
-    }
-  });
+  observe_writes(session, read_manifest(bundle), inputs,
+                 [&](size_t, const std::string& layer, const NamedTensors& tensors) {
+                   for (const auto& [name, tensor] : tensors) {
+                     Stored& stored = result.by_name[name.substr(0, name.find('\''))];
+                     stored.layer = layer;
+                     stored.tensors.push_back(tensor);
+                     stored.last_write = ++writes;
+                     if (is_half(tensor.dtype))
+                       result.tolerance = std::max(result.tolerance, tensor.dtype == DType::kF16 ? 0.03 : 0.2);
+                   }
+                 });
   result.outputs = session.outputs();
   return result;
 }
 
 std::vector<double> doubles_of(const Tensor& tensor) {
   std::vector<double> values(element_count(tensor.shape));
-  if (!values.empty()) std::memcpy(values.data(), evaluate_cast(tensor, DType::kF64).bytes.data(), values.size() * sizeof(double));
+  if (!values.empty())
+    std::memcpy(values.data(), evaluate_cast(tensor, DType::kF64).bytes.data(), values.size() * sizeof(double));
   return values;
 }
 
@@ -91,9 +94,11 @@ Comparison compare(const CompareOptions& options) {
   const NamedTensors inputs = read_safetensors(options.inputs, ForeignTypes::kKeep);
   const Trace a = trace(options.first, inputs, options.device);
   const Trace b = trace(options.second, inputs, options.device);
-  const auto same_form = [](const auto& x, const auto& y) { return x.first == y.first && x.second.shape == y.second.shape; };
-  require(std::ranges::equal(a.outputs, b.outputs, same_form), "{} and {} have other outputs, so they are not of one model",
-          options.first, options.second);
+  const auto same_form = [](const auto& x, const auto& y) {
+    return x.first == y.first && x.second.shape == y.second.shape;
+  };
+  require(std::ranges::equal(a.outputs, b.outputs, same_form),
+          "{} and {} have other outputs, so they are not of one model", options.first, options.second);
 
   Comparison result{options.tolerance.value_or(std::max(a.tolerance, b.tolerance))};
   for (const auto& [name, tensor] : a.outputs) {

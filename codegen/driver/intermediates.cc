@@ -58,7 +58,8 @@ void observe_writes(Session& session, const Json& manifest, const NamedTensors& 
   });
 }
 
-WatchedRun run_watched(Session& session, const Json& manifest, const NamedTensors& inputs, const std::optional<Path>& dump) {
+WatchedRun run_watched(Session& session, const Json& manifest, const NamedTensors& inputs,
+                       const std::optional<Path>& dump) {
   constexpr size_t kLongestName = 200;
   NonFiniteFinder finder;
   for (const Json& input : manifest.at("inputs")) {
@@ -66,12 +67,16 @@ WatchedRun run_watched(Session& session, const Json& manifest, const NamedTensor
     if (inputs.contains(name)) finder.check(inputs.at(name), fmt::format("the input '{}'", name));
   }
   if (dump) std::filesystem::create_directories(*dump);
-  observe_writes(session, manifest, inputs, [&](size_t position, const std::string& layer, const NamedTensors& results) {
-    for (const auto& [name, tensor] : results) finder.check(tensor, fmt::format("'{}' of the layer {}", name, layer));
-    if (dump) {
-      write_safetensors(*dump / fmt::format("{:04}_{}.safetensors", position, to_identifier(layer).substr(0, kLongestName)), results);
-    }
-  });
+  observe_writes(
+      session, manifest, inputs, [&](size_t position, const std::string& layer, const NamedTensors& results) {
+        for (const auto& [name, tensor] : results)
+          finder.check(tensor, fmt::format("'{}' of the layer {}", name, layer));
+        if (dump) {
+          write_safetensors(
+              *dump / fmt::format("{:04}_{}.safetensors", position, to_identifier(layer).substr(0, kLongestName)),
+              results);
+        }
+      });
   return {session.outputs(), finder.findings};
 }
 

@@ -30,7 +30,8 @@ void run_on_files(const RunOptions& options) {
 
 std::vector<double> bench(const BenchOptions& options) {
   Session session(options.bundle, options.device);
-  session.set_inputs(options.inputs ? read_safetensors(*options.inputs, ForeignTypes::kKeep) : example_inputs(options.bundle));
+  session.set_inputs(options.inputs ? read_safetensors(*options.inputs, ForeignTypes::kKeep)
+                                    : example_inputs(options.bundle));
   const int warm_up = std::max(3, options.runs / 10);
   std::vector<double> microseconds;
   for (int run = -warm_up; run < options.runs; ++run) {

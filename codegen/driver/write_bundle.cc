@@ -83,7 +83,8 @@ BuildSummary write_bundle(const Translation& translation, const Path& folder, co
     fs::remove(staged / kRuntimeObject);
     fs::permissions(staged / ("lib" + bundle.name + ".so"), fs::perms(0755));
   }
-  if (with_weights) print_warnings(write_weights(translation.graphs.weights, bundle.weights, staged / "weights.safetensors"));
+  if (with_weights)
+    print_warnings(write_weights(translation.graphs.weights, bundle.weights, staged / "weights.safetensors"));
   write_recipe(translation.graphs.model, translation.graphs.weights, translation.unsaved, staged);
 
   write_file(staged / kManifestFile, emit_manifest(bundle, update.staged_files(), toolkit));

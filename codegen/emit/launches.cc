@@ -130,8 +130,10 @@ class LaunchWriter {
     std::vector<std::string> conditions;
     if (launch.condition != 1) conditions.push_back(cpp(launch.condition));
     if (launch.doubtful_kernel >= 0)
-      conditions.push_back(fmt::format("{}run.can_launch({})", launch.is_fallback ? "!" : "", plan_.kernels[launch.doubtful_kernel].name));
-    out_.line("{}run.launch({}, {}, {}, {{{}}}, {});", conditions.empty() ? "" : fmt::format("if ({}) ", join(conditions, " && ")),
+      conditions.push_back(fmt::format("{}run.can_launch({})", launch.is_fallback ? "!" : "",
+                                       plan_.kernels[launch.doubtful_kernel].name));
+    out_.line("{}run.launch({}, {}, {}, {{{}}}, {});",
+              conditions.empty() ? "" : fmt::format("if ({}) ", join(conditions, " && ")),
               plan_.kernels[launch.kernel].name, named("grid", cpp_list(grid)),
               named("shared_bytes", cpp(launch.shared_bytes)),
               join(launch.arguments, ", ", [&](const LaunchArgument& given) { return argument_text(given); }),

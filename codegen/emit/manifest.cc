@@ -61,7 +61,7 @@ Json describe_plan(const Plan& plan) {
   Json launches = Json::array();
   for (const Launch& launch : plan.launches) {
     if (launch.is_fallback) continue;
- launches.push_back({{"kernel", plan.kernels[launch.kernel].name},
+    launches.push_back({{"kernel", plan.kernels[launch.kernel].name},
                         {"layer", launch.layer},
                         {"condition", launch.condition == 1 ? Json() : Json(format_as(launch.condition))},
                         {"blocks", format_as(launch.grid[0] * launch.grid[1] * launch.grid[2])},
@@ -102,8 +102,8 @@ std::string emit_manifest(const Bundle& bundle, const std::vector<std::string>& 
                          {"state", describe_tensors(first, Role::kState)},
                          {"baked_inputs", bundle.baked_inputs},
                          {"kept_f32", kept},
-{"toolkit", toolkit},
-{"sizes", describe_sizes(first)},
+                         {"toolkit", toolkit},
+                         {"sizes", describe_sizes(first)},
                          {"requirements", requirements},
                          {"weights_bytes", bundle.weights.device_bytes},
                          {"state_bytes", StateLayout::of(first).bytes},

@@ -56,7 +56,8 @@ std::optional<Expr> summed_down_columns(const Graph& graph, const Node& node) {
   const Node& input = graph[node.inputs[0]];
   const auto* seen = input.as<op::View>();
   const int64_t columns = element_count(node.shape).constant().value_or(0);
-  if (seen == nullptr || seen->valid != 1 || columns < kFewestColumns || columns > kWidestUnreducedRow) return std::nullopt;
+  if (seen == nullptr || seen->valid != 1 || columns < kFewestColumns || columns > kWidestUnreducedRow)
+    return std::nullopt;
   const Expr offset = axis_variables(input.shape).back() * columns + flatten(axis_variables(node.shape), node.shape);
   return provably_equal(flatten(seen->index, graph[input.inputs[0]].shape), offset) ? std::optional(offset)
                                                                                     : std::nullopt;

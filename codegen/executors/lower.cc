@@ -79,7 +79,8 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
   const Fusion fusion = fuse_into_groups(graph, claims, target, options.fuse);
   const Placement placement = assign_buffers(graph, fusion, plan);
   GeneratedLaunches launches(plan, options.fuse);
-  const Lowering lowering{graph, placement.storage, plan, tuning, launches, find_unrounded(graph, fusion, placement.storage)};
+  const Lowering lowering{graph,  placement.storage, plan,
+                          tuning, launches,          find_unrounded(graph, fusion, placement.storage)};
   for (const Group& group : fusion.groups) {
     if (!group.anchor) {
       lower_generated(lowering, group);

@@ -118,7 +118,8 @@ bool can_evaluate(const Node& node) {
   return fixed && node.is<op::Weight, op::Constant, op::Formula, op::Elementwise, op::Cast, op::View, op::Concat>();
 }
 
-Evaluator::Evaluator(const Graph& graph, StoredTensors stored, std::function<void(NodeId)> on_overflow) : graph_(graph), stored_(std::move(stored)), on_overflow_(std::move(on_overflow)), users_(graph.users()) {
+Evaluator::Evaluator(const Graph& graph, StoredTensors stored, std::function<void(NodeId)> on_overflow)
+    : graph_(graph), stored_(std::move(stored)), on_overflow_(std::move(on_overflow)), users_(graph.users()) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const auto* seen = graph[id].as<op::View>();
     if (seen == nullptr) continue;

@@ -1,7 +1,7 @@
+#include <cmath>
 #include "codegen/graph/evaluate.h"
 #include "codegen/support/error.h"
 #include "scalar_ops.h"
-#include <cmath>
 
 namespace ingot {
 namespace {

@@ -66,8 +66,7 @@ class Merger {
     if (users_[product].size() != 1 || std::ranges::count(graph_.roots(), product) > 0) return {product, product};
     const NodeId user = users_[product][0];
     const Node& sum = graph_[user];
-    if (!sum.applies(ScalarOp::add) || sum.inputs[0] != product)
-      return {product, product};
+    if (!sum.applies(ScalarOp::add) || sum.inputs[0] != product) return {product, product};
     const Node& addend = graph_[sum.inputs[1]];
     const bool is_vector =
         addend.is<op::View>() && graph_[addend.inputs[0]].shape == Shape{sum.shape[1]} && fixed_[addend.inputs[0]] &&

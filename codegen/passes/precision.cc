@@ -142,8 +142,9 @@ class Chooser {
     const auto is_summary = [&](NodeId input) {
       return facts_[input].is_statistic || fixed_[input] || graph_[input].is<op::Constant, op::Formula>();
     };
-    own.is_statistic = node.is<op::Reduce>() || (node.is<op::Elementwise, op::View, op::Cast>() &&
-                                                 any(&Facts::is_statistic) && std::ranges::all_of(node.inputs, is_summary));
+    own.is_statistic =
+        node.is<op::Reduce>() || (node.is<op::Elementwise, op::View, op::Cast>() && any(&Facts::is_statistic) &&
+                                  std::ranges::all_of(node.inputs, is_summary));
     own.is_spread = own.is_statistic && !node.is<op::Reduce>() &&
                     (any(&Facts::is_spread) || applies_any(node, {ScalarOp::rsqrt, ScalarOp::sqrt}));
     own.normalises = !own.is_statistic && any(&Facts::is_spread) && applies_any(node, {ScalarOp::mul, ScalarOp::div});
@@ -189,7 +190,8 @@ class Chooser {
       if (input.needs_digits.empty() && is_float(graph_[node.inputs[i]].dtype)) input.needs_digits = asked;
       input.is_exposed |= own.is_exposed && !own.normalises && !is_contraction(node);
       input.is_output |= own.is_output && node.is<op::View>();
-      const bool passes_whole = own.is_operand && only_moves(node, i) && example_count(id) >= example_count(node.inputs[i]);
+      const bool passes_whole =
+          own.is_operand && only_moves(node, i) && example_count(id) >= example_count(node.inputs[i]);
       input.is_operand |= (result_[id].has_half_operands && i < 3) || passes_whole;
     }
   }
@@ -215,7 +217,8 @@ class Chooser {
       backwards(&Chooser::check_users);
       std::set<std::string> half_states;
       for (NodeId id = 0; id < graph_.size(); ++id) {
-        if (graph_[id].is<op::State>() && facts_[id].is_rounded_anyway) half_states.insert(graph_[id].as<op::State>()->name);
+        if (graph_[id].is<op::State>() && facts_[id].is_rounded_anyway)
+          half_states.insert(graph_[id].as<op::State>()->name);
       }
       for (const auto& [name, update] : graph_.state_updates) {
         if (!half_states.contains(name)) wide_updates_.insert(update);
@@ -260,7 +263,8 @@ class Chooser {
     const Node& node = graph_[id];
     if (node.inputs.empty() || node.is<op::Result>()) return lineage_of_leaf(id);
     if (!exemption(node).empty()) return {Source::kExact, exemption(node)};
-    if (is_contraction(node)) return {result_[id].has_half_operands ? Source::kProduct : Source::kExact, result_[id].reason};
+    if (is_contraction(node))
+      return {result_[id].has_half_operands ? Source::kProduct : Source::kExact, result_[id].reason};
     if (facts_[id].normalises) return {Source::kRescaled};
     if (node.is<op::Cast>()) {
       const DType from = graph_[node.inputs[0]].dtype;

@@ -19,9 +19,9 @@ std::string print(const Plan& plan) {
     const auto describe = [&](const BufferUse& use) {
       return fmt::format("{} @{}", kAccess.at(static_cast<size_t>(use.access)), use.buffer);
     };
-    out.line("{} {} grid ({}) {}{}  # {}", launch.is_fallback ? "or else launch" : "launch", plan.kernels[launch.kernel].name, join(launch.grid),
-             join(launch.uses(), ", ", describe), launch.condition == 1 ? "" : fmt::format(" if {}", launch.condition),
-             to_comment(launch.layer));
+    out.line("{} {} grid ({}) {}{}  # {}", launch.is_fallback ? "or else launch" : "launch",
+             plan.kernels[launch.kernel].name, join(launch.grid), join(launch.uses(), ", ", describe),
+             launch.condition == 1 ? "" : fmt::format(" if {}", launch.condition), to_comment(launch.layer));
   }
   return out.text();
 }

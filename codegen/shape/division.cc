@@ -228,7 +228,8 @@ Expr recombine(Expr e) {
   // n * (x % m) + x / m is shorter as a difference of two huge terms, which each further view would multiply again.
   constexpr double kMostGrowth = 16;
   const auto consider = [&](Expr candidate) {
-    if (candidate.complexity() < best.complexity() && typical_magnitude(candidate) <= kMostGrowth * typical_magnitude(e))
+    if (candidate.complexity() < best.complexity() &&
+        typical_magnitude(candidate) <= kMostGrowth * typical_magnitude(e))
       best = candidate;
   };
   const Expr expanded = expand_all_remainders(e);

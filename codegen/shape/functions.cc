@@ -27,7 +27,9 @@ Expr truth(Expr e) { return is_flag(e) ? e : negation(equal(e, 0)); }
 Expr logical_and(Expr a, Expr b) { return both(truth(a), truth(b)); }
 Expr logical_or(Expr a, Expr b) { return either(truth(a), truth(b)); }
 
-Expr low_bits(Expr e, int count) { return count >= 63 ? e + less(e, 0) * INT64_MAX + less(e, 0) : mod(e, int64_t{1} << count); }
+Expr low_bits(Expr e, int count) {
+  return count >= 63 ? e + less(e, 0) * INT64_MAX + less(e, 0) : mod(e, int64_t{1} << count);
+}
 
 // Each run of ones in the mask is a difference of two remainders.
 Expr masked(Expr e, int64_t mask) {
@@ -47,7 +49,9 @@ Expr bits_and(Expr a, Expr b) {
   if (is_flag(a) && is_flag(b)) return both(a, b);
   if (const auto mask = b.constant()) return masked(a, *mask);
   if (const auto mask = a.constant()) return masked(b, *mask);
-  const auto width = [](Expr e) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max(e.range().high, -e.range().low)))); };
+  const auto width = [](Expr e) {
+    return static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max(e.range().high, -e.range().low))));
+  };
   const int bits = std::min(std::max(width(a), width(b)), 62);
   const auto bit = [](Expr e, int place) { return mod(floor_div(e, int64_t{1} << place), 2); };
   Expr result = -(int64_t{1} << bits) * less(a, 0) * less(b, 0);
@@ -109,7 +113,10 @@ const SizeFunction kFunctions[] = {
     {"StrictLessThan Lt lt", 2, fold<less>},
     {"StrictGreaterThan Gt gt", 2, [](Arguments a) { return less(a[1], a[0]); }},
     {"and_ BitwiseFn_bitwise_and", 2, fold<bits_and>},
-    {"or_ BitwiseFn_bitwise_or", 2, [](Arguments a) { return is_flag(a[0]) && is_flag(a[1]) ? either(a[0], a[1]) : a[0] - bits_and(a[0], a[1]) + a[1]; }},
+    {"or_ BitwiseFn_bitwise_or", 2,
+     [](Arguments a) {
+       return is_flag(a[0]) && is_flag(a[1]) ? either(a[0], a[1]) : a[0] - bits_and(a[0], a[1]) + a[1];
+     }},
     {"xor BitwiseFn_bitwise_xor", 2, [](Arguments a) { return a[0] - 2 * bits_and(a[0], a[1]) + a[1]; }},
     {"lshift LShift", 2, [](Arguments a) { return a[0] * power({2, a[1]}); }},
     {"rshift RShift", 2, [](Arguments a) { return floor_div(a[0], max(power({2, min(a[1], 61)}), 1)); }},

@@ -2,9 +2,9 @@
 
 #include <cctype>
 #include <charconv>
+#include <cstdlib>
 #include <initializer_list>
 #include <memory>
-#include <cstdlib>
 
 #include "codegen/support/error.h"
 

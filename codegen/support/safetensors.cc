@@ -10,10 +10,12 @@ namespace {
 
 constexpr uint64_t kLargestHeader = 100'000'000;
 
-Tensor parse_entry(const std::string& name, const Json& entry, const Bytes& data, const std::string& what, ForeignTypes foreign) {
+Tensor parse_entry(const std::string& name, const Json& entry, const Bytes& data, const std::string& what,
+                   ForeignTypes foreign) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const std::optional<DType> dtype = parse_dtype(type_name);
-  require(dtype || (foreign == ForeignTypes::kKeep && !type_name.empty()), "{}: '{}' has the unsupported type {}", what, name, type_name);
+  require(dtype || (foreign == ForeignTypes::kKeep && !type_name.empty()), "{}: '{}' has the unsupported type {}", what,
+          name, type_name);
   auto shape = entry.at("shape").get<std::vector<int64_t>>();
   const auto begin = entry.at("data_offsets").at(0).get<uint64_t>();
   const auto end = entry.at("data_offsets").at(1).get<uint64_t>();
@@ -64,7 +66,9 @@ NamedTensors parse_safetensors(const Bytes& file, const std::string& what, Forei
   return tensors;
 }
 
-NamedTensors read_safetensors(const Path& path, ForeignTypes foreign) { return parse_safetensors(Bytes::map(path), path.string(), foreign); }
+NamedTensors read_safetensors(const Path& path, ForeignTypes foreign) {
+  return parse_safetensors(Bytes::map(path), path.string(), foreign);
+}
 
 const Tensor& require_known_type(const std::string& name, const Tensor& tensor) {
   require(tensor.foreign_type.empty(), "'{}' has the unsupported type {}", name, tensor.foreign_type);

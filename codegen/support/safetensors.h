@@ -21,7 +21,8 @@ std::string safetensors_header(const std::vector<SafetensorsEntry>& entries,
 enum class ForeignTypes : uint8_t { kRefuse, kKeep };
 
 // `what` names the bytes in errors.
-NamedTensors parse_safetensors(const Bytes& file, const std::string& what, ForeignTypes foreign = ForeignTypes::kRefuse);
+NamedTensors parse_safetensors(const Bytes& file, const std::string& what,
+                               ForeignTypes foreign = ForeignTypes::kRefuse);
 NamedTensors read_safetensors(const Path& path, ForeignTypes foreign = ForeignTypes::kRefuse);
 // For a tensor that was read with kKeep.
 const Tensor& require_known_type(const std::string& name, const Tensor& tensor);

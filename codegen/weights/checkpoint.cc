@@ -5,8 +5,8 @@
 #include "codegen/graph/evaluate.h"
 #include "codegen/support/error.h"
 #include "codegen/support/hash.h"
-#include "codegen/support/text.h"
 #include "codegen/support/safetensors.h"
+#include "codegen/support/text.h"
 
 namespace ingot {
 namespace {

@@ -52,7 +52,8 @@ std::vector<std::string> write_weights(const Graph& transforms, const WeightLayo
     warnings.insert(fmt::format("'{}' has values too large for {}, so results will be wrong wherever they count",
                                 weight != nullptr ? weight->name : "a constant", transforms[cast].dtype));
   };
-  const Evaluator evaluator(transforms, [&](const std::string& name) { return transforms.stored.at(name).tensor; }, warn);
+  const Evaluator evaluator(
+      transforms, [&](const std::string& name) { return transforms.stored.at(name).tensor; }, warn);
   Progress progress("writing weights", transforms.outputs.size());
   parallel_for(transforms.outputs.size(), [&](size_t i) {
     const auto& [name, id] = transforms.outputs[i];

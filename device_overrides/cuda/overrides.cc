@@ -6,9 +6,9 @@
 
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
+#include "codegen/user_kernels/binaries/cubin.h"
 #include "device_overrides/cuda/user_kernels.h"
 #include "device_overrides/gpu/overrides.h"
-#include "codegen/user_kernels/binaries/cubin.h"
 
 namespace ingot {
 
@@ -27,9 +27,9 @@ struct Architecture {
 
 // The first entry for a capability is the one chosen for a GPU that has it.
 constexpr Architecture kArchitectures[] = {
-    {"sm_80", 80, 163, 108, 2.04, 312},  {"sm_86", 86, 99, 84, 0.70, 150},   {"sm_87", 87, 163, 16, 0.20, 43}, {"sm_89", 89, 99, 128, 1.01, 165},
-    {"sm_90a", 90, 227, 132, 3.35, 989}, {"sm_90", 90, 227, 132, 3.35, 989}, {"sm_100", 100, 227, 148, 8.0, 2250},
-    {"sm_120", 120, 99, 170, 1.79, 210},
+    {"sm_80", 80, 163, 108, 2.04, 312},   {"sm_86", 86, 99, 84, 0.70, 150},    {"sm_87", 87, 163, 16, 0.20, 43},
+    {"sm_89", 89, 99, 128, 1.01, 165},    {"sm_90a", 90, 227, 132, 3.35, 989}, {"sm_90", 90, 227, 132, 3.35, 989},
+    {"sm_100", 100, 227, 148, 8.0, 2250}, {"sm_120", 120, 99, 170, 1.79, 210},
 };
 
 constexpr const char* kPtxArchitecture = "compute_80";
@@ -87,7 +87,8 @@ class CudaOverrides final : public GpuOverrides {
     const Architecture* best = nullptr;
     for (const Architecture& candidate : kArchitectures) {
       // sm_80 also reaches every later GPU, through its PTX.
-      const bool runs = CudaArchitecture{candidate.capability}.runs_on({capability}) || (candidate.capability == 80 && capability > 80);
+      const bool runs = CudaArchitecture{candidate.capability}.runs_on({capability}) ||
+                        (candidate.capability == 80 && capability > 80);
       if (runs && (best == nullptr || candidate.capability > best->capability)) best = &candidate;
     }
     return best != nullptr ? std::optional<std::string>(best->name) : std::nullopt;

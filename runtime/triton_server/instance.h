@@ -10,7 +10,7 @@ namespace ingot_triton {
 // What the backend takes from config.pbtxt.
 struct Settings {
   bool batched = false;
-  size_t sequences = 0;  // For each instance; 0 unless the model has state.
+  size_t sequences = 0;                                            // For each instance; 0 unless the model has state.
   std::chrono::microseconds idle_limit = std::chrono::seconds(1);  // The server's default.
 };
 

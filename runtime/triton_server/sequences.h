@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <list>
 #include <string>
-#include <chrono>
 
 #include "runtime/triton_server/server_api.h"
 
@@ -21,7 +21,9 @@ class Sequences {
     auto slot = find(id);
     if (slot == slots_.end()) slot = find("");
     if (slot == slots_.end()) {
-      const bool may_take_oldest = slots_.size() >= usual_ && std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - slots_.front().used) / 2 > idle_limit_;
+      const bool may_take_oldest =
+          slots_.size() >= usual_ &&
+          std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - slots_.front().used) / 2 > idle_limit_;
       slot = may_take_oldest ? slots_.begin() : slots_.emplace(slots_.end(), model_);
     }
     slot->id.clear();

@@ -32,7 +32,8 @@ def rebuilt_with_only(bundle, folder, suffix):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "gpus"), [(".sm_80.cubin", ["80", "86", "89"]), (".sm_90a.cubin", ["90"]), (".ptx", ["87", "100", "120"])]
+    ("suffix", "gpus"),
+    [(".sm_80.cubin", ["80", "86", "89"]), (".sm_90a.cubin", ["90"]), (".ptx", ["87", "100", "120"])],
 )
 def test_each_gpu_gets_the_best_form(bundle, tmp_path, suffix, gpus):
     library = rebuilt_with_only(bundle, tmp_path / "bundle", suffix)

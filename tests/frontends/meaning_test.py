@@ -41,7 +41,9 @@ def test_bitwise_operators_on_sizes(tmp_path, target):
         n = x.shape[0]
         return [x[:1] + value for value in (n & 11, n | 9, n + 7 & -8, -n & 6, n & 3 * n, 2 - n | n, n << 3, n >> 1)]
 
-    check(tmp_path, function, *([torch.zeros(n).long()] for n in (6, 3, 21, 4097)), target=target, dynamic_shapes=LENGTH)
+    check(
+        tmp_path, function, *([torch.zeros(n).long()] for n in (6, 3, 21, 4097)), target=target, dynamic_shapes=LENGTH
+    )
 
 
 def test_integers_at_the_ends_of_their_range(tmp_path, target):

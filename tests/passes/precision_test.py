@@ -121,7 +121,9 @@ def test_named_layers_are_exempt_and_inspect_says_why(tmp_path):
     assert (weights["0.0.weight"].dtype, weights["1.0.weight"].dtype) == (torch.float16, torch.float32)
     kept = bundle.inspect().split("kept in float32\n")[1]
     assert "1.0 --keep-f32 names it" in " ".join(kept.split())
-    assert "matches no layer" in ingot("inspect", bundle.model_file, "--dtype", "f16", "--keep-f32", "x*", status=1).stderr
+    assert (
+        "matches no layer" in ingot("inspect", bundle.model_file, "--dtype", "f16", "--keep-f32", "x*", status=1).stderr
+    )
     assert "not given" in ingot("inspect", bundle.model_file, "--keep-f32", "1", status=1).stderr
 
 
@@ -148,7 +150,9 @@ def test_only_a_cache_that_products_read_becomes_16_bit(tmp_path):
 
     model = Built(step, {"cache": torch.zeros(4, 8), "total": torch.zeros(4, 8)}, key=nn.Linear(8, 8))
     with torch.no_grad():
-        report = " ".join(Bundle(tmp_path, model, [torch.randn(1, 8), torch.tensor([1])], "--dtype", "f16").inspect().split())
+        report = " ".join(
+            Bundle(tmp_path, model, [torch.randn(1, 8), torch.tensor([1])], "--dtype", "f16").inspect().split()
+        )
     assert "cache f16[4, 8]" in report and "total f32[4, 8]" in report
 
 

@@ -63,7 +63,8 @@ bool shares_storage(Aliasing aliasing, const Call& call, const Values& results) 
   switch (aliasing) {
     case Aliasing::kIfViewable: return from.is_contiguous() || !to.is_contiguous();
     case Aliasing::kIfUnchanged:
-      return from.dtype == to.dtype && from.shape == to.shape && from.strides == to.strides && from.device == to.device && !call.flag("copy");
+      return from.dtype == to.dtype && from.shape == to.shape && from.strides == to.strides &&
+             from.device == to.device && !call.flag("copy");
     default: return true;
   }
 }
@@ -71,7 +72,8 @@ bool shares_storage(Aliasing aliasing, const Call& call, const Values& results) 
 // Autocast gives these operators' parameters the type of their input.
 bool follows_input(const std::string& name) {
   return name.starts_with("conv") || name.find("batch_norm") != std::string::npos ||
-         std::set<std::string>{"linear", "addmm", "_addmm_activation", "_convolution", "prelu", "_prelu_kernel"}.contains(name);
+         std::set<std::string>{"linear", "addmm", "_addmm_activation", "_convolution", "prelu", "_prelu_kernel"}
+             .contains(name);
 }
 
 // Views compose, so the mark goes on what they show as well.
@@ -299,7 +301,8 @@ void BodyReader::read_size_node(const Json& node) {
   for (const Call::Named& given : call.arguments) {
     const Call one{&graph_, "", {{"x", given.value}}};
     require(!std::holds_alternative<Value>(given.value), kDependsOnData);
-    std::ranges::copy(std::holds_alternative<Scalar>(given.value) ? std::vector{one.number("x")} : one.sizes("x"), std::back_inserter(operands));
+    std::ranges::copy(std::holds_alternative<Scalar>(given.value) ? std::vector{one.number("x")} : one.sizes("x"),
+                      std::back_inserter(operands));
   }
   bind(result, apply_size_function(target, operands));
 }
@@ -313,12 +316,15 @@ void BodyReader::read_operator(const Json& node, const std::string& name, const 
   const bool has_out = call.has("out") && call.arguments.back().name == "out";
   if (has_out) call.ignore("out");
   if (precision_ == Origin::kByUse && follows_input(name)) graph_.current_origin.precision = Origin::kOfInput;
-  const bool stores_elsewhere = (has_out || in_place) && (entry->family == "Elementwise" || entry->family == "Special functions");
-  if (stores_elsewhere) call.results.at(0).value().dtype = natural_type(in_place ? name.substr(0, name.size() - (name.ends_with("__") ? 0 : 1)) : name, call);
+  const bool stores_elsewhere =
+      (has_out || in_place) && (entry->family == "Elementwise" || entry->family == "Special functions");
+  if (stores_elsewhere)
+    call.results.at(0).value().dtype =
+        natural_type(in_place ? name.substr(0, name.size() - (name.ends_with("__") ? 0 : 1)) : name, call);
   const Values values = entry->lower(call);
   const bool aliases = !copies && !has_out && shares_storage(entry->aliasing, call, values);
-  if ((name == "to" || name == "_to_copy") && call.has("dtype") && overload != "dtype_layout" && call.result_dtype() == DType::kF32 &&
-      values[0].dtype() == DType::kF32) {
+  if ((name == "to" || name == "_to_copy") && call.has("dtype") && overload != "dtype_layout" &&
+      call.result_dtype() == DType::kF32 && values[0].dtype() == DType::kF32) {
     mark_as_read_in_float(values[0]);
   }
   for (const Call::Named& given : call.arguments) {
@@ -336,7 +342,8 @@ void BodyReader::read_operator(const Json& node, const std::string& name, const 
     const Value value = with_recorded_shape(cast(values[i], call.result(i).dtype), call.result(i).shape);
     if (aliases) {
       const bool of_list = call.has("tensors");
-      const size_t place = of_list ? std::ranges::find(call.arguments, "tensors", &Call::Named::name) - call.arguments.begin() : 0;
+      const size_t place =
+          of_list ? std::ranges::find(call.arguments, "tensors", &Call::Named::name) - call.arguments.begin() : 0;
       const std::string viewed = of_list ? names_in(node.at("inputs").at(place).at("arg")).at(i) : first;
       const auto derive = [call, entry, i, of_list, place, shape = value.shape()](Value base) {
         Call again = call;

@@ -12,9 +12,9 @@ namespace ingot {
 enum class Aliasing : uint8_t {
   kNever,
   kAlways,
-  kIfViewable,   // reshape and its kin
-  kIfUnchanged,  // to, contiguous and the like, which return their argument when there is nothing to do
-  kEachTensor,   // Each result views the tensor at its place in the list.
+  kIfViewable,    // reshape and its kin
+  kIfUnchanged,   // to, contiguous and the like, which return their argument when there is nothing to do
+  kEachTensor,    // Each result views the tensor at its place in the list.
   kIfOnlyTensor,  // A list of one, if the result only rearranges it: einsum.
 };
 

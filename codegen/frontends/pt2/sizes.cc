@@ -68,7 +68,8 @@ void SizeReader::read_input_layout(const Json& meta) {
       const Json hint = number.at("as_expr").value("hint", Json());
       if (alone && (hint.is_null() || !text.starts_with("Symbol("))) continue;
       parse_expr(text, [&](const std::string& name) {
-        if (!symbols_.contains(name)) layout_symbols_.emplace(name, alone ? hint.at("as_int").get<int64_t>() : kLargeStride);
+        if (!symbols_.contains(name))
+          layout_symbols_.emplace(name, alone ? hint.at("as_int").get<int64_t>() : kLargeStride);
         return symbol(name);
       });
     }
@@ -126,7 +127,8 @@ void SizeReader::add_guards(const std::map<std::string, int>& input_paths, const
   for (const Json& guard : program_.value("guards_code", Json::array())) {
     const std::string text = guard;
     // The tensor that the example was cut from does not exist here.
-    const bool is_about_layout = text.find(".stride()") != std::string::npos || text.find(".storage_offset()") != std::string::npos;
+    const bool is_about_layout =
+        text.find(".stride()") != std::string::npos || text.find(".storage_offset()") != std::string::npos;
     if (text.find("._base") != std::string::npos || (is_about_layout && !layout_symbols_.empty())) continue;
     graph_.require_at_run_time(negation(negation(parse_expr(text, resolve))), "the export assumes " + text);
   }

@@ -16,7 +16,8 @@ class SizeReader {
   // Reads a size of an input, and introduces its symbol if that is new. `axis` is -1 for an integer input.
   Expr read_input_size(const Json& size, int input, int axis);
 
-  // An example that is a slice has symbols in its offset and strides. Inputs are dense, so they keep the example's values.
+  // An example that is a slice has symbols in its offset and strides. Inputs are dense, so they keep the example's
+  // values.
   void read_input_layout(const Json& meta);
   // A serialized SymInt, SymBool or SymFloat.
   Expr read(const Json& size) const;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
-#include <utility>
 #include <set>
+#include <utility>
 
 #include "codegen/graph/math/reductions.h"
 #include "codegen/support/error.h"

@@ -72,8 +72,8 @@ std::string KernelBuilder::int_parameter(Expr e) {
 void KernelBuilder::require_int(Expr count) {
   constexpr int64_t kLargestCount = INT32_MAX - (1 << 20);
   const Expr fits = at_least(kLargestCount, count);
-  const std::string reason = fmt::format("{} has {} rows, columns or tiles, and its kernel counts at most {}", layer_,
-                                         count, kLargestCount);
+  const std::string reason =
+      fmt::format("{} has {} rows, columns or tiles, and its kernel counts at most {}", layer_, count, kLargestCount);
   require(fits != 0, "{}", reason);
   std::vector<Requirement>& known = lowering_.plan.requirements;
   if (fits != 1 && std::ranges::count(known, fits, &Requirement::condition) == 0) known.push_back({fits, reason});

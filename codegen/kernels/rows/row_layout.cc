@@ -29,7 +29,8 @@ int power_of_two_from(int64_t value) {
 // Lists the layouts for rows up to some width, the most promising first.
 class Candidates {
  public:
-  Candidates(const Lowering& lowering, const Target& target, const Group& group, DType type, int64_t width) : target_(target),
+  Candidates(const Lowering& lowering, const Target& target, const Group& group, DType type, int64_t width)
+      : target_(target),
         row_count_(row_count(lowering.graph, group)),
         rows_(std::max<int64_t>(lowering.example(row_count_), 1)),
         width_(width),

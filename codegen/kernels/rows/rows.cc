@@ -332,7 +332,8 @@ void generate_rows(const Lowering& lowering, const Group& group) {
   for (const RowLayout& layout : choose_row_layouts(lowering, group)) {
     const size_t first = launches.size();
     RowKernel(lowering, group, layout).add_launches();
-    if (!layout.is_fallback) doubtful = layout.cluster > lowering.plan.target.portable_cluster ? launches.at(first).kernel : -1;
+    if (!layout.is_fallback)
+      doubtful = layout.cluster > lowering.plan.target.portable_cluster ? launches.at(first).kernel : -1;
     for (size_t i = first; i < launches.size(); ++i) {
       launches[i].doubtful_kernel = doubtful;
       launches[i].is_fallback = layout.is_fallback;

@@ -45,9 +45,9 @@ bool only_selects(const Lowering& lowering, const Node& node) {
                        std::ranges::any_of(std::array{where, maximum, minimum, neg, abs, copysign},
                                            [&](ScalarOp op) { return node.applies(op); });
   return selects && std::ranges::all_of(node.inputs, [&](NodeId input) {
-    const DType type = lowering.graph[input].dtype;
-    return !is_float(type) || (type == node.dtype && fits_its_type(lowering, input));
-  });
+           const DType type = lowering.graph[input].dtype;
+           return !is_float(type) || (type == node.dtype && fits_its_type(lowering, input));
+         });
 }
 
 }  // namespace

@@ -14,8 +14,6 @@ namespace {
 // After these, every later call on the context fails too.
 constexpr Result kStickyErrors[] = {214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
 
-
-
 std::string result_text(const Driver& table, Result result) {
   const char* name = nullptr;
   const char* words = nullptr;

@@ -76,7 +76,7 @@ struct KernelNode {
   X(cuModuleGetFunction, "", Handle*, Handle, const char*)                                                      \
   X(cuFuncGetAttribute, "", int*, int, Handle)                                                                  \
   X(cuFuncSetAttribute, "", Handle, int, int)                                                                   \
-  X(cuOccupancyMaxActiveClusters, "", int*, Handle, const LaunchConfig*) \
+  X(cuOccupancyMaxActiveClusters, "", int*, Handle, const LaunchConfig*)                                        \
   X(cuLaunchKernelEx, "", const LaunchConfig*, Handle, void**, void**)                                          \
   X(cuMemAlloc, "_v2", void**, size_t)                                                                          \
   X(cuMemFree, "_v2", void*)                                                                                    \

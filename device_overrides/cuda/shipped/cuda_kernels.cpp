@@ -15,7 +15,8 @@ bool allow_large_cluster(const Kernel& kernel, Handle function) {
   const auto narrow = [](Index size) { return static_cast<unsigned>(size); };
   const auto [x, y, z] = kernel.cluster;
   LaunchAttribute cluster{kLaunchCluster, {narrow(x), narrow(y), narrow(z)}};
-  const Geometry one{{narrow(x), narrow(y), narrow(z)}, {narrow(kernel.block.x), narrow(kernel.block.y), narrow(kernel.block.z)}, 0};
+  const Geometry one{
+      {narrow(x), narrow(y), narrow(z)}, {narrow(kernel.block.x), narrow(kernel.block.y), narrow(kernel.block.z)}, 0};
   const LaunchConfig config{one, nullptr, &cluster, 1};
   check(driver().cuFuncSetAttribute(function, kFunctionLargeClusters, 1), "cuFuncSetAttribute", kernel.name);
   int at_once = 0;
@@ -103,7 +104,9 @@ void Kernels::prepare(const Launch& launch) {
   if (grid.x % kernel.cluster.x != 0 || grid.y % kernel.cluster.y != 0 || grid.z % kernel.cluster.z != 0) {
     refuse_launch(kernel, launch, "its cluster must divide the grid");
   }
-  if (!loaded.cluster_fits) refuse_launch(kernel, launch, concatenate("this GPU has no room for a cluster of ", volume(kernel.cluster), " blocks"));
+  if (!loaded.cluster_fits)
+    refuse_launch(kernel, launch,
+                  concatenate("this GPU has no room for a cluster of ", volume(kernel.cluster), " blocks"));
   // The cap only ever rises, so other runners' launches stay valid.
   const std::scoped_lock lock(attribute_mutex_);
   if (launch.shared_bytes <= loaded.shared_allowed) return;

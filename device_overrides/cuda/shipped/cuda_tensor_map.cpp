@@ -25,7 +25,8 @@ void repair_small_map(const TensorMap& map, void* encoded) {
   auto span = static_cast<double>(map.sizes[0] * map.dtype.bits) / 8;
   for (int axis = 1; axis < map.rank; ++axis)
     span += static_cast<double>(map.sizes[axis] - 1) * static_cast<double>(map.strides[axis - 1]);
-  if (driver().version <= kLastFaultyDriver && span < kSmallBytes) static_cast<uint64_t*>(encoded)[1] &= ~(uint64_t{1} << 21);
+  if (driver().version <= kLastFaultyDriver && span < kSmallBytes)
+    static_cast<uint64_t*>(encoded)[1] &= ~(uint64_t{1} << 21);
 }
 
 void check_tensor_map(const TensorMap& map, const void* address) {
@@ -78,7 +79,8 @@ void encode_tensor_map(const TensorMap& map, void* address, void* encoded) {
   }
   for (int axis = 1; axis + 1 < map.rank; ++axis) steps[axis] = static_cast<uint32_t>(map.windows.stride[axis - 1]);
   INGOT_CUDA(cuTensorMapEncodeIm2col, encoded, type, rank, address, sizes, strides, map.windows.lower,
-             map.windows.upper, box[0], static_cast<uint32_t>(map.windows.pixels), steps, kNoInterleave, swizzle, kPromote128Bytes, fill);
+             map.windows.upper, box[0], static_cast<uint32_t>(map.windows.pixels), steps, kNoInterleave, swizzle,
+             kPromote128Bytes, fill);
   repair_small_map(map, encoded);
 }
 

@@ -11,7 +11,9 @@ void check_grid(const Launch& launch) {
 }
 
 bool runs_on(const Image& image, int capability) {
-  return (image.compiles_at_load || (capability == 87 ? image.capability == 87 : image.capability / 10 == capability / 10)) && image.capability <= capability;
+  return (image.compiles_at_load ||
+          (capability == 87 ? image.capability == 87 : image.capability / 10 == capability / 10)) &&
+         image.capability <= capability;
 }
 
 }  // namespace

@@ -137,7 +137,8 @@ void add_assembly_operators(OperatorTable& table) {
   table.add("block_diag", block_diagonal);
   table.add("cartesian_prod", cartesian_product, Aliasing::kIfOnlyTensor);
   table.add_multiple("meshgrid", mesh_grid, Aliasing::kEachTensor);
-  table.add_multiple("broadcast_tensors", [](const Call& c) { return broadcast_all(c.tensors("tensors")); }, Aliasing::kEachTensor);
+  table.add_multiple(
+      "broadcast_tensors", [](const Call& c) { return broadcast_all(c.tensors("tensors")); }, Aliasing::kEachTensor);
   table.add("repeat_interleave", repeat_interleave);
   table.add("flip", [](const Call& c) {
     return c.sizes("dims").empty() ? c.self() : flip(c.self(), c.axes("dims", c.self().rank()));

@@ -24,8 +24,10 @@ Value arange(const Call& call) {
   const Expr step = call.number("step", 1);
   const bool whole = !start.is_real() && !end.is_real() && !step.is_real();
   // The distance between two huge ends may not fit 64 bits.
-  const bool is_huge = std::max(magnitude(start), magnitude(end)) >= Range::kUnbounded && static_sizes(call.result().shape);
-  const Shape shape = whole && step.range().low > 0 && !is_huge ? Shape{max(ceil_div(end - start, step), 0)} : call.result().shape;
+  const bool is_huge =
+      std::max(magnitude(start), magnitude(end)) >= Range::kUnbounded && static_sizes(call.result().shape);
+  const Shape shape =
+      whole && step.range().low > 0 && !is_huge ? Shape{max(ceil_div(end - start, step), 0)} : call.result().shape;
   // For an integer type the start and the step are cut, and not each element.
   const auto in_type = [&](Expr number) {
     return is_float(call.result_dtype()) ? number : ingot::call("trunc", {number});
@@ -132,8 +134,8 @@ void add_creation_operators(OperatorTable& table) {
   table.add("clone _to_copy _lazy_clone _conj_physical prims.convert_element_type", unchanged);
   table.add("copy", [](const Call& c) { return broadcast_to(c.tensor("src"), c.self().shape()); });
   table.add("to type_as contiguous", unchanged, Aliasing::kIfUnchanged);
-  table.add("alias detach lift_fresh positive resolve_conj resolve_neg conj conj_physical _conj real prims.view_of", unchanged,
-            Aliasing::kAlways);
+  table.add("alias detach lift_fresh positive resolve_conj resolve_neg conj conj_physical _conj real prims.view_of",
+            unchanged, Aliasing::kAlways);
   table.add("dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout, Aliasing::kAlways);
   table.add_multiple("native_dropout", [](const Call& c) {
     return Values{dropout(c), constant(c.graph(), DType::kBool, c.self().shape(), 1.0)};

@@ -1,6 +1,6 @@
 // Arithmetic, comparisons and logic.
-#include <cmath>
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/frontends/pt2/operators/common.h"
 #include "codegen/support/text.h"
@@ -182,10 +182,13 @@ void add_table_rows(OperatorTable& table) {
 
 DType natural_type(const std::string& name, const Call& call) {
   static const std::vector<std::string> kKeepIntegers = split(
-      "add sub subtract rsub mul multiply addcmul pow square neg negative abs absolute clamp clip clamp_min clamp_max maximum "
-      "minimum fmax fmin fmod remainder floor_divide gcd lcm sign sgn floor ceil trunc fix round where heaviside", ' ');
+      "add sub subtract rsub mul multiply addcmul pow square neg negative abs absolute clamp clip clamp_min clamp_max "
+      "maximum "
+      "minimum fmax fmin fmod remainder floor_divide gcd lcm sign sgn floor ceil trunc fix round where heaviside",
+      ' ');
   std::vector<Argument> operands;
-  for (const char* operand : {"self", "input", "other", "exponent", "tensor1", "tensor2", "min", "max", "end", "values"}) {
+  for (const char* operand :
+       {"self", "input", "other", "exponent", "tensor1", "tensor2", "min", "max", "end", "values"}) {
     const auto given = std::ranges::find(call.arguments, operand, &Call::Named::name);
     if (call.has(operand)) operands.push_back(given->value);
   }

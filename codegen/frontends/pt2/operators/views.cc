@@ -55,9 +55,12 @@ Value squeeze(const Call& call) {
     if (may_go && x.size(axis) == 1) continue;
     shape.push_back(x.size(axis));
     if (may_go) {
-      call.graph().require_at_run_time(negation(equal(x.size(axis), 1)),
-          fmt::format("squeeze in {} would drop a dynamic axis of size 1, and the export has it kept; give squeeze the axes to drop",
-                      call.graph().current_origin.layer.empty() ? "the top module" : call.graph().current_origin.layer));
+      call.graph().require_at_run_time(
+          negation(equal(x.size(axis), 1)),
+          fmt::format(
+              "squeeze in {} would drop a dynamic axis of size 1, and the export has it kept; give squeeze the axes to "
+              "drop",
+              call.graph().current_origin.layer.empty() ? "the top module" : call.graph().current_origin.layer));
     }
   }
   return reshape(x, shape);
