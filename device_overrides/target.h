@@ -30,6 +30,7 @@ struct MemorySystem {
 // Of one multiprocessor, in cycles. These are an A100's published rates.
 struct WarpMatrixRates {
   double products_per_cycle = 1024;
+  double multiply_adds_per_cycle = 96;  // Of float32, beside the loads that feed them.
   double shared_bytes_per_cycle = 128;
   double copied_bytes_per_cycle = 36;
   double copy_latency = 700;

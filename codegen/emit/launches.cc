@@ -77,11 +77,13 @@ class LaunchWriter {
                                        named("strides", cpp_list(strides)),
                                        named("box", list(map.box)),
                                        named("swizzle_bytes", map.swizzle_bytes)};
-    if (map.fill_with_nan || map.windows) fields.push_back(named("fill_with_nan", map.fill_with_nan));
+    if (map.fill_with_nan || map.windows || map.rounds_to_tf32) fields.push_back(named("fill_with_nan", map.fill_with_nan));
     if (const auto& windows = map.windows) {
       fields.push_back(braced({named("pixels", windows->pixels), named("lower", list(windows->lower)),
                                named("upper", list(windows->upper)), named("stride", list(windows->stride))}));
     }
+    if (map.rounds_to_tf32 && !map.windows) fields.push_back(named("windows", "{}"));
+    if (map.rounds_to_tf32) fields.push_back(named("rounds_to_tf32", true));
     return "TensorMap" + braced(fields);
   }
 

@@ -31,8 +31,8 @@ class Executor {
 
 using Executors = std::vector<const Executor*>;
 
-Executors hopper_executors();
 // With `tf32`, products of f32 may round their operands to 10 bits.
+Executors hopper_executors(bool tf32);
 Executors warp_executors(bool tf32);
 Executors portable_executors();
 

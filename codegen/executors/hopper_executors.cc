@@ -4,25 +4,48 @@
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/operands/copied_tiles.h"
 #include "codegen/kernels/operands/tensor_maps.h"
+#include "codegen/kernels/operands/chunks.h"
 
 namespace ingot {
 namespace {
 
-Reason check_tensor_cores(const Graph& graph, NodeId id, const Target& target) {
-  if (!target.has_wgmma) return fmt::format("{} has no wgmma", target.name);
-  return check_half_operands(graph, id);
+class HopperExecutor : public Executor {
+ public:
+  explicit HopperExecutor(bool tf32) : tf32_(tf32) {}
+
+ protected:
+  Reason check_tensor_cores(const Graph& graph, NodeId id, const Target& target) const {
+    if (!target.has_wgmma) return fmt::format("{} has no wgmma", target.name);
+    return check_operand_type(graph, id, tf32_);
+  }
+
+ private:
+  bool tf32_;
+};
+
+// The copy engine could read such an operand only after it had been written out, at many times its size.
+bool is_view_of_windows(const Graph& graph, const ContractionOperand& operand) {
+  constexpr int64_t kLeastGrowth = 4;
+  const NodeId id = node_of(operand);
+  const NodeId source = chunk_holder(graph, id);
+  const auto count = [&](NodeId node) { return example_value(element_count(graph[node].shape), graph.sizes); };
+  return source != id && tile_holder(graph, operand) == id && count(id) >= kLeastGrowth * count(source);
 }
 
-class HopperGemm : public Executor {
+class HopperGemm : public HopperExecutor {
  public:
+  using HopperExecutor::HopperExecutor;
+
   std::string name() const override { return "hopper_gemm"; }
   bool handles(const Node& node) const override { return node.is<op::Matmul>(); }
 
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (Reason reason = check_tensor_cores(graph, id, target)) return reason;
-    const Expr depth = graph[graph[id].inputs[0]].shape.back();
+    const Contraction contraction = contraction_of(graph, id);
+    const Expr depth = contraction.depth;
     if (depth.range().low < 1) return fmt::format("the depth {} may be 0", depth);
-    return check_row_length(depth, "the depth");
+    if (Reason reason = check_row_length(depth, "the depth", chunk_elements(contraction.operands))) return reason;
+    return is_view_of_windows(graph, contraction.a) ? Reason("TMA cannot read its windows in place") : std::nullopt;
   }
 
   std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
@@ -30,33 +53,32 @@ class HopperGemm : public Executor {
     return {tile_holder(graph, contraction.a), tile_holder(graph, contraction.b)};
   }
 
-  int epilogue_reach(const Node& node) const override { return provably_divisible(node.shape.back(), 8) ? 2 : 1; }
+  int epilogue_reach(const Node& node) const override {
+    return provably_divisible(node.shape.back(), 8 * (node.is<op::Conv>() ? node.as<op::Conv>()->groups : 1)) ? 2 : 1;
+  }
   void lower(const Lowering& lowering, const Group& group) const override { generate_hopper_gemm(lowering, group); }
 };
 
 class HopperConv final : public HopperGemm {
  public:
+  using HopperGemm::HopperGemm;
+
   std::string name() const override { return "hopper_conv"; }
   bool handles(const Node& node) const override { return node.is<op::Conv>(); }
 
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (Reason reason = check_tensor_cores(graph, id, target)) return reason;
-    const auto& conv = *graph[id].as<op::Conv>();
-    const std::optional<std::vector<int64_t>> filters = static_sizes(graph[graph[id].inputs[1]].shape);
-    if (conv.groups != 1 || conv.stride.size() != 2 || !filters)
-      return "it takes one group and a fixed window over two axes";
-    if (filters->back() % 64 != 0) return fmt::format("{} input channels are not a multiple of 64", filters->back());
-    for (size_t i = 0; i < 2; ++i) {
-      const bool in_reach =
-          conv.stride[i] <= 8 && conv.padding[i] <= 127 && ((*filters)[1 + i] - 1) * conv.dilation[i] <= 127;
-      if (!in_reach) return "its stride, padding or window is past TMA's limits";
-    }
-    return std::nullopt;
+    const Contraction contraction = contraction_of(graph, id);
+    if (!static_sizes(graph[graph[id].inputs[1]].shape)) return "its filters' shape is not fixed";
+    if (Reason reason = check_windows(std::get<operand::Windows>(contraction.a))) return reason;
+    return check_row_length(contraction.tap_depth(), "a group's width", chunk_elements(contraction.operands));
   }
 };
 
-class HopperAttention final : public Executor {
+class HopperAttention final : public HopperExecutor {
  public:
+  using HopperExecutor::HopperExecutor;
+
   std::string name() const override { return "hopper_attention"; }
   bool handles(const Node& node) const override { return node.is<op::Attention>(); }
 
@@ -78,11 +100,12 @@ class HopperAttention final : public Executor {
 
 }  // namespace
 
-Executors hopper_executors() {
-  static const HopperGemm gemm;
-  static const HopperConv conv;
-  static const HopperAttention attention;
-  return {&gemm, &conv, &attention};
+Executors hopper_executors(bool tf32) {
+  static const std::array gemm = {HopperGemm(false), HopperGemm(true)};
+  static const std::array conv = {HopperConv(false), HopperConv(true)};
+  static const std::array attention = {HopperAttention(false), HopperAttention(true)};
+  const size_t rounding = tf32 ? 1 : 0;
+  return {&gemm.at(rounding), &conv.at(rounding), &attention.at(rounding)};
 }
 
 }  // namespace ingot

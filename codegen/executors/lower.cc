@@ -57,7 +57,7 @@ void lower_generated(const Lowering& lowering, const Group& group) {
 
 Plan lower(const Graph& source, const Target& target, Tuning& tuning, const LowerOptions& options) {
   Executors executors = options.user_executors;
-  for (const Executors& family : {hopper_executors(), warp_executors(options.tf32), portable_executors()})
+  for (const Executors& family : {hopper_executors(options.tf32), warp_executors(options.tf32), portable_executors()})
     executors.insert(executors.end(), family.begin(), family.end());
   Plan plan{.target = target};
   Graph graph = decompose_unclaimed(source, executors, plan);

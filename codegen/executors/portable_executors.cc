@@ -30,8 +30,10 @@ class PortableGemm final : public Portable<op::Matmul> {
 class PortableDepthwise final : public Portable<op::Conv> {
  public:
   PortableDepthwise() : Portable("portable_depthwise", generate_depthwise_conv) {}
-  // `simplify_convs` leaves no other convolution with groups.
-  bool handles(const Node& node) const override { return node.is<op::Conv>() && node.as<op::Conv>()->groups > 1; }
+    bool handles(const Node& node) const override { return node.is<op::Conv>() && node.as<op::Conv>()->groups > 1; }
+  std::optional<std::string> check(const Graph& graph, NodeId id, const Target& /*target*/) const override {
+    return is_depthwise(graph, graph[id]) ? std::nullopt : std::optional<std::string>("a group has several channels");
+  }
   std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
     return {depthwise_image_holder(graph, id)};
   }

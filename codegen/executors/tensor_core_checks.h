@@ -9,10 +9,11 @@ namespace ingot {
 
 using Reason = std::optional<std::string>;
 
-inline Reason check_half_operands(const Graph& graph, NodeId id) {
+inline Reason check_operand_type(const Graph& graph, NodeId id, bool tf32) {
   const DType operands = graph[graph[id].inputs[0]].dtype;
-  if (is_half(operands)) return std::nullopt;
-  return fmt::format("tensor cores take f16 or bf16, not {}; see --dtype", operands);
+  if (is_half(operands) || (tf32 && operands == DType::kF32)) return std::nullopt;
+  if (operands == DType::kF32) return "tensor cores would round f32; see --tf32 and --dtype";
+  return fmt::format("tensor cores do not take {}", operands);
 }
 
 inline Reason check_row_length(Expr length, const char* what, int multiple = 8) {

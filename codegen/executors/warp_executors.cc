@@ -21,11 +21,7 @@ class WarpGemm final : public Executor {
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (Reason reason = check_instructions(target)) return reason;
     const Node& left = graph[graph[id].inputs[0]];
-    if (left.dtype == DType::kF32 && target.has_tf32) {
-      if (!tf32_) return "tensor cores would round f32 to tf32; see --tf32 and --dtype";
-    } else if (Reason reason = check_half_operands(graph, id)) {
-      return reason;
-    }
+    if (Reason reason = check_operand_type(graph, id, true)) return reason;
     if (left.shape.back() == 0) return "the depth is 0";
     return check_row_length(left.shape.back(), "the depth", chunk_elements(left.dtype));
   }
@@ -35,7 +31,7 @@ class WarpGemm final : public Executor {
   }
 
   int epilogue_reach(const Node& node) const override { return provably_divisible(node.shape.back(), 8) ? 2 : 1; }
-  void lower(const Lowering& lowering, const Group& group) const override { generate_warp_gemm(lowering, group); }
+  void lower(const Lowering& lowering, const Group& group) const override { generate_warp_gemm(lowering, group, tf32_ && lowering.plan.target.has_tf32); }
 
  private:
   bool tf32_;
@@ -48,7 +44,7 @@ class WarpAttention final : public Executor {
 
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (Reason reason = check_instructions(target)) return reason;
-    if (Reason reason = check_half_operands(graph, id)) return reason;
+    if (!is_half(graph[id].dtype)) return fmt::format("it takes f16 or bf16, not {}; see --dtype", graph[id].dtype);
     return check_attention_sizes(graph, id);
   }
 

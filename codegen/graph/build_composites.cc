@@ -141,7 +141,7 @@ Value conv(Value x, Value weight, const op::Conv& options) {
   input_shape.back() = weight.shape().back() * options.groups;
   Shape shape = {x.size(0)};
   for (size_t i = 0; i < options.stride.size(); ++i) {
-    const Expr slack = x.size(1 + i) + 2 * options.padding[i] - (weight.size(1 + i) - 1) * options.dilation[i] - 1;
+    const Expr slack = x.size(1 + i) + options.padding[i] + options.end_padding(i) - (weight.size(1 + i) - 1) * options.dilation[i] - 1;
     x.graph->require_at_run_time(at_least(slack, 0), "a convolution's window must fit in its padded input");
     shape.push_back(floor_div(slack, options.stride[i]) + 1);
   }

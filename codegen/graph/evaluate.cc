@@ -29,6 +29,8 @@ void copy_row(char* to, const char* from, int64_t count, int64_t stride) {
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * Width, from + i * stride * Width, Width);
 }
 
+auto row_copier(int64_t width) { return width == 1 ? copy_row<1> : (width == 2 ? copy_row<2> : (width == 4 ? copy_row<4> : copy_row<8>)); }
+
 Sizes constants(const std::vector<Expr>& values) {
   const std::optional<Sizes> known = static_sizes(values);
   if (!known) bug("only nodes of fixed size can be evaluated");
@@ -47,6 +49,24 @@ Tensor evaluate_view(const Tensor& x, const Sizes& shape, Expr offset, Expr vali
       std::memcpy(out, x.bytes.data() + at * width, width);
     }
     out += width;
+  });
+  return {x.dtype, shape, Bytes(std::move(bytes))};
+}
+
+// As evaluate_view, where `offset` and `valid` are those of a row's first element, and the others follow a step apart.
+Tensor evaluate_rows(const Tensor& x, const Sizes& shape, Expr offset, int64_t step, Expr valid) {
+  const int64_t width = byte_size(x.dtype);
+  const int64_t available = element_count(x.shape);
+  std::string bytes(element_count(shape) * width, '\0');
+  char* out = bytes.data();
+  for_each_index(Sizes(shape.begin(), shape.end() - 1), [&](const Sizes& index) {
+    if (evaluate(valid, axis_values(index)) != 0) {
+      const int64_t at = evaluate(offset, axis_values(index));
+      const __int128 last = at + static_cast<__int128>(step) * (shape.back() - 1);
+      require(at >= 0 && at < available && last >= 0 && last < available, "a view reaches outside its tensor");
+      row_copier(width)(out, x.bytes.data() + at * width, shape.back(), step);
+    }
+    out += shape.back() * width;
   });
   return {x.dtype, shape, Bytes(std::move(bytes))};
 }
@@ -95,7 +115,7 @@ Tensor evaluate_strided(const Bytes& storage, DType dtype, const Sizes& shape, c
           "a tensor reaches outside its storage");
   if (dense) return {dtype, shape, storage.slice(start * width, count * width)};
 
-  const auto copy = width == 1 ? copy_row<1> : (width == 2 ? copy_row<2> : (width == 4 ? copy_row<4> : copy_row<8>));
+  const auto copy = row_copier(width);
   std::string bytes(count * width, '\0');
   char* out = bytes.data();
   for_each_index(Sizes(shape.begin(), shape.end() - 1), [&](const Sizes& index) {
@@ -127,6 +147,10 @@ Evaluator::Evaluator(const Graph& graph, StoredTensors stored, std::function<voi
     view_offsets_.emplace(id, offset);
     const std::optional<Strided> strided = as_strided(offset, graph[id].shape.size());
     if (strided && seen->valid.constant()) view_strides_.emplace(id, *strided);
+    if (graph[id].shape.empty() || element_count(graph[id].shape) == 0) continue;
+    const std::string last = axis_name(graph[id].shape.size() - 1);
+    const std::optional<Linear> row = linear_in(offset, last);
+    if (row && row->slope.constant() && !mentions(seen->valid, last)) view_rows_.emplace(id, *row);
   }
 }
 
@@ -161,7 +185,10 @@ Tensor Evaluator::compute(NodeId id, const std::vector<Tensor>& inputs) const {
   ensure(node.is<op::View>(), "{} cannot be evaluated at compile time", describe(node.op));
   const auto strided = view_strides_.find(id);
   if (strided == view_strides_.end()) {
-    return evaluate_view(inputs[0], shape, view_offsets_.at(id), node.as<op::View>()->valid);
+    const Expr valid = node.as<op::View>()->valid;
+    const auto row = view_rows_.find(id);
+    if (row == view_rows_.end()) return evaluate_view(inputs[0], shape, view_offsets_.at(id), valid);
+    return evaluate_rows(inputs[0], shape, row->second.rest, constants({row->second.slope})[0], valid);
   }
   return evaluate_strided(inputs[0].bytes, inputs[0].dtype, shape, constants(strided->second.strides),
                           constants({strided->second.start})[0]);

@@ -45,6 +45,7 @@ class Evaluator {
   // Worked out up front, since expressions cannot be built on other threads.
   std::map<NodeId, Expr> view_offsets_;
   std::map<NodeId, Strided> view_strides_;
+  std::map<NodeId, Linear> view_rows_;
 };
 
 }  // namespace ingot

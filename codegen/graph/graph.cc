@@ -67,6 +67,12 @@ std::vector<std::vector<NodeId>> Graph::users() const {
   return users;
 }
 
+bool is_depthwise(const Graph& graph, const Node& node) {
+  if (!node.is<op::Conv>() || node.as<op::Conv>()->groups == 1) return false;
+  const Shape& filters = graph[node.inputs[1]].shape;
+  return filters.back() == 1 && element_count(filters).constant().value_or(0) > 0;
+}
+
 Expr lookup_variable(size_t position, Expr bound) { return Expr::index("g" + std::to_string(position), bound); }
 
 }  // namespace ingot

@@ -135,6 +135,9 @@ struct Conv {
   std::vector<int64_t> padding;
   std::vector<int64_t> dilation;
   int64_t groups = 1;
+  // What each axis has at its end beyond `padding`. It may be empty.
+  std::vector<int64_t> more_padding = {};
+  int64_t end_padding(size_t axis) const { return padding[axis] + (more_padding.empty() ? 0 : more_padding[axis]); }
   bool operator==(const Conv&) const = default;
 };
 
@@ -230,6 +233,9 @@ struct Graph {
 
 // The variable that stands for a loaded position in a Lookup.
 Expr lookup_variable(size_t position, Expr bound);
+
+// Whether the node is a convolution with a fixed window and a group for each of several channels.
+bool is_depthwise(const Graph& graph, const Node& node);
 
 std::string describe(const Op& op);
 std::string describe_type(DType dtype, const Shape& shape);

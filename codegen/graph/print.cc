@@ -49,8 +49,7 @@ std::string describe(const Op& op) {
                                o.masked_rows_are_zero ? "" : " plain_softmax");
           },
           [](const op::Conv& o) {
-            return fmt::format("conv stride=[{}] padding=[{}] dilation=[{}] groups={}", join(o.stride), join(o.padding),
-                               join(o.dilation), o.groups);
+            return fmt::format("conv stride=[{}] padding=[{}] dilation=[{}] groups={}{}", join(o.stride), join(o.padding), join(o.dilation), o.groups, o.more_padding.empty() ? "" : fmt::format(" more_padding=[{}]", join(o.more_padding)));
           },
       },
       op);

@@ -35,14 +35,14 @@ class Hoister {
         return std::ranges::count(roots, id) > 0 ? hoist(rewriter.target(), id, false)
                                                  : constant(rewriter.target(), node.dtype, node.shape, 0.0);
       Values inputs;
-      const bool is_depthwise = node.is<op::Conv>() && node.as<op::Conv>()->groups > 1;
+      
       for (const NodeId input : node.inputs) {
         if (!fixed_[input]) {
           inputs.push_back(rewriter.copy_of(input));
-        } else if (is_depthwise && inputs.size() == 1) {
+        } else if (is_depthwise(graph_, node) && inputs.size() == 1) {
           inputs.push_back(hoist_depthwise_filters(rewriter.target(), input));
         } else {
-          inputs.push_back(hoist(rewriter.target(), input, node.is<op::Matmul, op::Conv>()));
+          inputs.push_back(hoist(rewriter.target(), input, node.is<op::Matmul>() || (node.is<op::Conv>() && inputs.size() == 1)));
         }
       }
       return rebuild(rewriter.target(), node, inputs);
@@ -75,11 +75,17 @@ class Hoister {
     return name;
   }
 
+  // Zeros between the elements do not count: they are there to suit a kernel.
+  bool is_repetition(const Node& seen) const {
+    constexpr int64_t kMostZeros = 64;
+    return fixed_count(seen) >= (seen.as<op::View>()->valid == 1 ? 2 : kMostZeros) * fixed_count(graph_[seen.inputs[0]]);
+  }
+
   // A contraction wants its weights dense in the order that it reads them; any other view is free to keep.
   Value hoist(Graph& model, NodeId id, bool wants_dense) {
     const Node& node = graph_[id];
     if (node.is<op::Constant, op::Formula>()) return add_node(model, node.op, {}, node.dtype, node.shape);
-    if (node.is<op::View>() && (!wants_dense || fixed_count(node) >= 2 * fixed_count(graph_[node.inputs[0]]))) {
+    if (node.is<op::View>() && (!wants_dense || is_repetition(node))) {
       return rebuild(model, node, {hoist(model, node.inputs[0], false)});
     }
     const auto [entry, is_new] = hoisted_.try_emplace(id);

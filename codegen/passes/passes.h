@@ -30,7 +30,7 @@ Graph recognize_attention(const Graph& graph);
 // Runs a float32 model's contractions, and what follows from them, in a 16-bit type. `kept` gets what stays float32.
 Graph narrow(const Graph& graph, const Narrowing& narrowing, std::vector<KeptFloat>& kept);
 
-// Turns convolutions that are better as matrix products into them.
+// Gives convolutions aligned channels and groups that fill a tensor core, or turns them into matrix products.
 Graph simplify_convs(const Graph& graph);
 
 // Writes a reduction over a small window, as in pooling, as elementwise work, which vectorises across channels.
@@ -39,7 +39,7 @@ Graph unroll_window_reductions(const Graph& graph);
 // Joins matrix products of one input with several weights: q, k and v, or gate and up.
 Graph merge_sibling_matmuls(const Graph& graph);
 
-// Pads the depth of 16-bit products with zeros until their rows are aligned.
+// Pads the depth of products with zeros until their rows are aligned.
 Graph align_matmul_depth(const Graph& graph);
 
 // Moves all work that depends on weights alone out of the model.

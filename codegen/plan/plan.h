@@ -98,6 +98,7 @@ struct TensorMap {
   };
   std::optional<Windows> windows = {};
   bool fill_with_nan = false;
+  bool rounds_to_tf32 = false;
 };
 
 }  // namespace argument
@@ -110,6 +111,10 @@ struct BufferUse {
   Access access;
 };
 
+// Which of a device's peak rates bounds a launch's products.
+enum class Arithmetic : uint8_t { kHalf, kTf32, kScalar };
+inline Arithmetic tensor_arithmetic(DType operands) { return is_half(operands) ? Arithmetic::kHalf : Arithmetic::kTf32; }
+
 struct Launch {
   int kernel = -1;
   std::array<Expr, 3> grid = {1, 1, 1};
@@ -121,6 +126,7 @@ struct Launch {
   // The least that it must move and compute, for profiles; 0 where that is not known.
   Expr bytes = 0;
   Expr flops = 0;
+  Arithmetic arithmetic = Arithmetic::kScalar;
   // The tuning problem whose configuration it has, if it had a choice.
   std::string problem;
   // Where not every GPU can launch that kernel, this runs only if it can, or as a fallback only if it cannot.

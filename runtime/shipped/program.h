@@ -85,6 +85,7 @@ struct TensorMap {
     int upper[3];
     int stride[3];
   } windows = {};
+  bool rounds_to_tf32 = false;
 };
 
 struct Field;

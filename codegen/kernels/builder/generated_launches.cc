@@ -64,7 +64,8 @@ Launch launch_of(const Parts& parts) {
                 .shared_bytes = first.shared_bytes,
                 .condition = first.condition,
                 .layer = parts[0].layer,
-                .problem = first.problem};
+                .arithmetic = first.arithmetic,
+.problem = first.problem};
   for (const KernelText& part : parts) {
     launch.grid[0] = launch.grid[0] + part.description.blocks;
     launch.bytes = launch.bytes + part.bytes;

@@ -19,6 +19,7 @@ struct KernelDescription {
   int blocks_per_multiprocessor = 0;  // Caps the registers, unless it is 0.
   std::string declarations = {};      // Types for the body alone.
   Expr flops = 0;
+  Arithmetic arithmetic = Arithmetic::kScalar;
   // The most elements that it touches in any one buffer, where it may leave some out.
   std::optional<Expr> elements = {};
   std::string problem = {};

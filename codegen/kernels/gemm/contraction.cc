@@ -14,8 +14,7 @@ Contraction of_product(const Graph& graph, const Node& node) {
           .batches = element_count(without_last(node.shape, 2)),
           .rows = node.shape.end()[-2],
           .columns = node.shape.back(),
-          .depth = a.shape.back(),
-          .steps = ceil_div(a.shape.back(), kStepDepth)};
+          .depth = a.shape.back()};
 }
 
 Contraction of_convolution(const Graph& graph, const Node& node, const op::Conv& geometry) {
@@ -25,12 +24,13 @@ Contraction of_convolution(const Graph& graph, const Node& node, const op::Conv&
   return {.kind = "conv",
           .operands = filters.dtype,
           .a = operand::Windows{node.inputs[0], geometry, taps, spatial(node.shape)},
-          .b = operand::Filters{node.inputs[1]},
-          .batches = 1,
+          .b = operand::Filters{node.inputs[1], geometry.groups},
+          .batches = geometry.groups,
           .rows = element_count(without_last(node.shape, 1)),
-          .columns = node.shape.back(),
-          .depth = element_count(taps) * filters.shape.back(),
-          .steps = element_count(taps) * ceil_div(filters.shape.back(), kStepDepth)};
+.columns = floor_div(node.shape.back(), geometry.groups),
+.depth = element_count(taps) * filters.shape.back(),
+          .taps = element_count(taps),
+.batches_share_rows = true};
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ Contraction contraction_of(const Graph& graph, NodeId id) {
 }
 
 std::string epilogue_function(KernelBuilder& builder, const Group& group, const Contraction& contraction, int sums) {
-  return epilogue_function(builder, group, contraction.batches, contraction.rows, contraction.columns, sums);
+  return epilogue_function(builder, group, contraction.batches, contraction.rows, contraction.columns, sums, contraction.batches_share_rows);
 }
 
 }  // namespace ingot

@@ -7,7 +7,7 @@
 
 namespace ingot {
 
-inline constexpr int kStepDepth = 64;
+
 
 // result[batch, row, column] is the sum over the depth of a[batch, row, :] * b[batch, column, :].
 struct Contraction {
@@ -15,7 +15,13 @@ struct Contraction {
   DType operands;
   ContractionOperand a, b;
   Expr batches, rows, columns, depth;
-  Expr steps;  // Of kStepDepth along the depth. A step lies within one tap.
+  Expr taps = 1;
+  // A convolution's batches are its groups, and lie side by side in each row of the result.
+  bool batches_share_rows = false;
+
+  Expr tap_depth() const { return floor_div(depth, taps); }
+  // A step lies within one tap.
+  Expr steps(int step_depth) const { return taps * ceil_div(tap_depth(), step_depth); }
 
   Expr tiles(int tile_rows, int tile_columns) const {
     return batches * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns);

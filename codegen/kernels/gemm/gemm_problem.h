@@ -18,15 +18,15 @@ struct GemmProblem {
 
 // One for each range of rows that may want its own configuration, from the fewest rows up.
 std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& group, const Contraction& contraction,
-                                       std::string_view family);
+                                       std::string_view family, int step_depth);
 
 // Calls add(configuration, problem's name, condition) for each launch. `candidates` ranks a problem's configurations.
 template <class Candidates, class Add>
 void for_each_gemm_launch(const Lowering& lowering, const Group& group, const Contraction& contraction,
-                          std::string_view family, Candidates candidates, Add add) {
+                          std::string_view family, int step_depth, Candidates candidates, Add add) {
   using Config = typename std::invoke_result_t<Candidates, GemmProblem>::value_type;
   std::vector<std::pair<Config, GemmProblem>> chosen;
-  for (GemmProblem problem : gemm_problems(lowering, group, contraction, family)) {
+  for (GemmProblem problem : gemm_problems(lowering, group, contraction, family, step_depth)) {
     const Config config = lowering.tuning.choose(problem.name, candidates(problem));
     // Neighbours with one configuration share a launch, which is tuned for the exported size if it covers that.
     if (!chosen.empty() && config.replaces(chosen.back().first)) {

@@ -6,63 +6,115 @@
 namespace ingot {
 namespace {
 
-std::string config_declaration(const Graph& graph, const Contraction& contraction, const GemmConfig& config) {
-  return config_struct(contraction.operands,
-                       {{"kTileM", config.tile_m},
-                        {"kTileN", config.tile_n},
-                        {"kRowsA", config.rows_a},
-                        {"kGroups", config.groups},
-                        {"kPingPong", config.ping_pong},
-                        {"kStages", config.stages},
-                        {"kSplitK", config.split_k},
-                        {"kMulticast", config.multicast},
-                        {"kLanes", contraction.lanes()},
-                        {"kWeightsInB", graph[tile_holder(graph, contraction.b)].is<op::Weight>()},
-                        {"kMovesRegisters", config.moves_registers()},
-                        {"kSharedBytes", config.shared_bytes}});
-}
+class HopperContraction {
+ public:
+  HopperContraction(const Lowering& lowering, const Group& group)
+      : lowering_(lowering),
+        group_(group),
+        contraction_(contraction_of(lowering.graph, group.anchor.value_or(0))),
+        windows_(std::get_if<operand::Windows>(&contraction_.a)),
+        slice_depth_(32 / byte_size(contraction_.operands)),
+        slices_(count_slices()) {}
 
-// With split depth each tile has a cluster. Otherwise the resident clusters take tiles in turn.
-Expr cluster_count(const Contraction& contraction, const GemmConfig& config, const Target& target) {
-  const Expr tiles = contraction.tiles(config.tile_m * config.multicast, config.tile_n);
-  if (config.split_k > 1) return tiles;
-  return min(tiles, target.multiprocessors * config.blocks_per_multiprocessor() / config.multicast);
-}
+  void add_launches() const {
+    const std::string family = fmt::format("{}{}", is_half(contraction_.operands) ? "" : "wgmma_tf32_", contraction_.kind);
+    for_each_gemm_launch(
+        lowering_, group_, contraction_, family, slices_ * slice_depth_,
+        [&](const GemmProblem& problem) { return gemm_candidates(problem, window_facts(), lowering_.plan.target); },
+        [&](const GemmConfig& config, const std::string& problem, Expr condition) { add_launch(config, problem, condition); });
+  }
 
-void add_launch(const Lowering& lowering, const Group& group, const Contraction& contraction, const GemmConfig& config,
-                const std::string& problem, Expr condition) {
-  KernelBuilder builder(lowering, layer_of(lowering.graph, group));
-  const std::string a = tile_reader(builder, contraction.a, config.rows_a, kStepDepth);
-  const std::string b = tile_reader(builder, contraction.b, config.tile_n / config.multicast, kStepDepth);
-  CodeWriter& out = builder.body();
-  out.line("const auto epilogue = {};", epilogue_function(builder, group, contraction, contraction.lanes()));
-  std::vector<std::string> sizes;
-  for (const Expr& size : {contraction.batches, contraction.rows, contraction.columns, contraction.steps})
-    sizes.push_back(builder.int_parameter(size));
-  out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);", join(sizes), a, b);
-  builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction.kind, config.name()),
-                      .header = "hopper_gemm.cuh",
-                      .threads = config.threads(),
-                      .blocks = cluster_count(contraction, config, lowering.plan.target) * config.cluster(),
-                      .condition = condition,
-                      .cluster = config.cluster(),
-                      .shared_bytes = config.shared_bytes,
-                      .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
-                      .declarations = config_declaration(lowering.graph, contraction, config),
-                      .flops = contraction.flops(),
-                      .problem = problem});
-}
+ private:
+  // A tap's channels are spread evenly over as few steps as hold them.
+  int count_slices() const {
+    constexpr int kMostSlices = 4;
+    if (windows_ == nullptr) return kMostSlices;
+    const Expr slices = ceil_div(contraction_.tap_depth(), slice_depth_);
+    return static_cast<int>(lowering_.example(ceil_div(slices, ceil_div(slices, kMostSlices))));
+  }
+
+  int tap_rows() const { return windows_ != nullptr ? static_cast<int>(windows_->geometry.dilation.back()) : 0; }
+
+  std::optional<WindowFacts> window_facts() const {
+    constexpr int64_t kLargestHalo = 64;
+    if (windows_ == nullptr) return std::nullopt;
+    const int64_t taps = lowering_.example(windows_->taps.back());
+    const int64_t halo = (taps - 1) * tap_rows();
+    if (windows_->geometry.stride.back() != 1 || halo > kLargestHalo) return WindowFacts{slices_};
+    const int64_t width = std::max<int64_t>(lowering_.example(windows_->positions.back()), 1);
+    return WindowFacts{slices_, static_cast<int>(taps), static_cast<int>(halo), static_cast<double>(halo) / static_cast<double>(width)};
+  }
+
+  std::string config_declaration(const GemmConfig& config) const {
+    const Graph& graph = lowering_.graph;
+    return config_struct(contraction_.operands,
+                         {{"kTileM", config.tile_m},
+                          {"kTileN", config.tile_n},
+                          {"kSlices", slices_},
+                          {"kTaps", config.shared_taps},
+                          {"kTapRows", config.shared_taps > 1 ? tap_rows() : 0},
+                          {"kRowsA", config.rows_a},
+                          {"kGroups", config.groups},
+                          {"kPingPong", config.ping_pong},
+                          {"kStages", config.stages},
+                          {"kSplitK", config.split_k},
+                          {"kMulticast", config.multicast},
+                          {"kLanes", contraction_.lanes()},
+                          {"kWeightsInB", graph[tile_holder(graph, contraction_.b)].is<op::Weight>()},
+                          {"kMovesRegisters", config.moves_registers()},
+                          {"kSharedBytes", config.shared_bytes}});
+  }
+
+  // With split depth each tile has a cluster. Otherwise the resident clusters take tiles in turn.
+  Expr cluster_count(const Contraction& tiled, const GemmConfig& config) const {
+    const Expr tiles = tiled.tiles(config.tile_m * config.multicast, config.tile_n);
+    if (config.split_k > 1) return tiles;
+    return min(tiles, lowering_.plan.target.multiprocessors * config.blocks_per_multiprocessor() / config.multicast);
+  }
+
+  void add_launch(const GemmConfig& config, const std::string& problem, Expr condition) const {
+    const int depth = slices_ * slice_depth_;
+    Contraction tiled = contraction_;
+    std::vector<Expr> lines;
+    if (config.shared_taps > 1) {
+      const Expr kept = windows_->positions.back();
+      lines = {kept + (config.shared_taps - 1) * tap_rows(), kept};
+      tiled.rows = lowering_.graph[windows_->node].shape[0] * element_count(without_last(windows_->positions, 1)) * lines[0];
+    }
+    std::vector<Expr> sizes = {tiled.batches, tiled.rows, tiled.columns, floor_div(tiled.steps(depth), config.shared_taps)};
+    sizes.insert(sizes.end(), lines.begin(), lines.end());
+
+    KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
+    const std::string a = tile_reader(builder, contraction_.a, {config.rows_a, depth, config.shared_taps});
+    const std::string b = tile_reader(builder, contraction_.b, {config.tile_n / config.multicast, depth, config.shared_taps});
+    CodeWriter& out = builder.body();
+    out.line("const auto epilogue = {};", epilogue_function(builder, group_, contraction_, contraction_.lanes()));
+    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);",
+             join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b);
+    builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
+                        .header = "hopper_gemm.cuh",
+                        .threads = config.threads(),
+                        .blocks = cluster_count(tiled, config) * config.cluster(),
+                        .condition = condition,
+                        .cluster = config.cluster(),
+                        .shared_bytes = config.shared_bytes,
+                        .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
+                        .declarations = config_declaration(config),
+                        .flops = contraction_.flops(),
+                        .arithmetic = tensor_arithmetic(contraction_.operands),
+                        .problem = problem});
+  }
+
+  const Lowering& lowering_;
+  const Group& group_;
+  Contraction contraction_;
+  const operand::Windows* windows_;
+  int slice_depth_;
+  int slices_;
+};
 
 }  // namespace
 
-void generate_hopper_gemm(const Lowering& lowering, const Group& group) {
-  const Contraction contraction = contraction_of(lowering.graph, group.anchor.value_or(0));
-  for_each_gemm_launch(
-      lowering, group, contraction, contraction.kind,
-      [&](const GemmProblem& problem) { return gemm_candidates(problem, lowering.plan.target); },
-      [&](const GemmConfig& config, const std::string& problem, Expr condition) {
-        add_launch(lowering, group, contraction, config, problem, condition);
-      });
-}
+void generate_hopper_gemm(const Lowering& lowering, const Group& group) { HopperContraction(lowering, group).add_launches(); }
 
 }  // namespace ingot

@@ -16,15 +16,16 @@ int64_t tile_count(const GemmProblem& problem, const GemmConfig& config) {
 }
 
 // Gives the ring all the shared memory that is left. The kernel asserts that the sum is enough.
-bool fit_stages(GemmConfig& config, const GemmProblem& problem, const Target& target) {
+bool fit_stages(GemmConfig& config, const GemmProblem& problem, int halo, const Target& target) {
   constexpr int kMostStages = 16;
   constexpr int kAlignmentAndBarriers = 1024 + 512;
   config.rows_a =
       config.tile_m == 64 ? static_cast<int>(std::min<int64_t>(64, ceil_div(problem.most_rows, 8) * 8)) : config.tile_m;
+  if (config.shared_taps > 1) config.rows_a = static_cast<int>(ceil_div(config.tile_m + halo, 8) * 8);
   const int units = config.tile_m / (config.ping_pong ? 1 : config.groups) / 32 * (config.tile_n / 32);
   const int staging = 4 * config.groups * 1024 *
                       (config.split_k > 1 ? static_cast<int>(ceil_div(units, config.split_k)) * config.split_k : 2);
-  const int stage_bytes = (config.rows_a + config.tile_n) * 128;
+  const int stage_bytes = (config.rows_a + config.shared_taps * config.tile_n) * 128;
   const int64_t budget = target.shared_bytes_each(config.shares_multiprocessor ? 2 : 1);
   const int64_t fitting = (budget - staging - kAlignmentAndBarriers) / stage_bytes;
   const bool one_tile_each = tile_count(problem, config) <= target.multiprocessors || config.split_k > 1;
@@ -35,7 +36,7 @@ bool fit_stages(GemmConfig& config, const GemmProblem& problem, const Target& ta
 }
 
 // In cycles. The kernel's own costs are fitted to the same timings as the target's rates.
-double estimate(const GemmProblem& problem, const GemmConfig& config, const Target& target) {
+double estimate(const GemmProblem& problem, const GemmConfig& config, int slices, const Target& target) {
   const WgmmaRates& rates = target.wgmma_rates;
   const auto blocks = static_cast<double>(tile_count(problem, config) * config.split_k);
   const double usable = target.multiprocessors_for(config.cluster());
@@ -43,9 +44,9 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, const Targ
   const auto steps = static_cast<double>(ceil_div(problem.steps, config.split_k));
 
   const double slabs = config.tile_m / 64.0;
-  const double multiply = 4.8 * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
+  const double multiply = 1.2 * slices * config.shared_taps * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
   const double rows_copied = std::min<double>(config.rows_a, static_cast<double>(problem.rows));
-  const double bytes = (rows_copied + static_cast<double>(config.tile_n) / config.multicast) * 128;
+  const double bytes = (rows_copied + static_cast<double>(config.shared_taps * config.tile_n) / config.multicast) * 128;
   const double copy =
       bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks, usable) / rates.bytes_per_cycle_of_l2);
   const bool paired = config.shares_multiprocessor && waves > 1;
@@ -57,7 +58,7 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, const Targ
   const double tile =
       config.ping_pong || paired ? std::max(steps * step, (steps * step + epilogue) / 2) : steps * step + epilogue;
   const double products = (waves - 1) * tile + steps * step;
-  const double streaming = static_cast<double>(problem.columns * problem.steps) * 128 / rates.bytes_per_cycle_of_memory;
+  const double streaming = static_cast<double>(problem.columns * problem.steps * config.shared_taps) * 128 / rates.bytes_per_cycle_of_memory;
   // A kernel that fills its multiprocessors keeps the next from starting early, and a cluster starts more slowly.
   const double start = (config.shares_multiprocessor ? 0 : 600) + (config.multicast > 1 ? 1500 : 0);
   return start + std::max(products, streaming) + std::min(products, streaming) / 4 + epilogue;
@@ -66,12 +67,12 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, const Targ
 }  // namespace
 
 std::string GemmConfig::name() const {
-  return fmt::format("{}x{}{}{}{}{}", tile_m, tile_n, ping_pong ? "_pingpong" : "",
+  return fmt::format("{}x{}{}{}{}{}{}", tile_m, tile_n, ping_pong ? "_pingpong" : "",
                      split_k > 1 ? fmt::format("_split{}", split_k) : "", multicast > 1 ? "_multicast" : "",
-                     shares_multiprocessor ? "_half" : "");
+                     shares_multiprocessor ? "_half" : "", shared_taps > 1 ? "_halo" : "");
 }
 
-std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const Target& target) {
+std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows, const Target& target) {
   std::vector<GemmConfig> all;
   for (const int tile_m : {64, 128}) {
     for (const int tile_n : {32, 64, 96, 128}) {
@@ -92,13 +93,23 @@ std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const Target
       if (tile_n == 64 || tile_n == 128) all.push_back({256, tile_n, 2, false, 1, multicast});
     }
   }
+  if (windows) all.insert(all.end(), {{128, 32, 2, true}, {256, 32, 2, true}, {256, 64, 2, true}});
+
+  const WindowFacts facts = windows.value_or(WindowFacts{});
+  GemmProblem with_halo = problem;
+  with_halo.rows += static_cast<int64_t>(facts.padding_share * static_cast<double>(problem.rows));
+  with_halo.steps /= facts.shared_taps;
+  const auto as_seen_by = [&](const GemmConfig& config) -> const GemmProblem& { return config.shared_taps > 1 ? with_halo : problem; };
+  for (size_t i = 0, count = all.size(); facts.shared_taps > 1 && i < count; ++i) {
+    if (all[i].split_k == 1) all.emplace_back(GemmConfig(all[i])).shared_taps = facts.shared_taps;
+  }
+
   std::vector<GemmConfig> usable;
   for (GemmConfig config : all) {
-    const bool wasteful =
-        config.tile_m * config.multicast > 64 && problem.most_rows <= config.tile_m * config.multicast / 2;
-    if (!wasteful && fit_stages(config, problem, target)) usable.push_back(config);
+    const bool wasteful = config.tile_m * config.multicast > 64 && problem.most_rows <= config.tile_m * config.multicast / 2;
+    if (!wasteful && fit_stages(config, as_seen_by(config), facts.halo, target)) usable.push_back(config);
   }
-  std::ranges::stable_sort(usable, {}, [&](const GemmConfig& config) { return estimate(problem, config, target); });
+  std::ranges::stable_sort(usable, {}, [&](const GemmConfig& config) { return estimate(as_seen_by(config), config, facts.slices, target); });
   return usable;
 }
 

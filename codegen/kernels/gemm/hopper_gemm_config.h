@@ -16,6 +16,7 @@ struct GemmConfig {
   int multicast = 1;
   // Keeps to half a multiprocessor, so that the next kernel can start beside it and fetch its weights.
   bool shares_multiprocessor = false;
+  int shared_taps = 1;
 
   int rows_a = 0;
   int stages = 0;
@@ -30,7 +31,16 @@ struct GemmConfig {
   int threads() const { return 128 * groups + (moves_registers() ? 128 : 32); }
 };
 
+// What a convolution adds to its problem.
+struct WindowFacts {
+  int slices = 4;  // Of 32 bytes in a step.
+  // The taps that could share a copy of the windows, the rows by which that grows, and the share of rows that it adds.
+  int shared_taps = 1;
+  int halo = 0;
+  double padding_share = 0;
+};
+
 // Those that can serve the problem, the most promising first.
-std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const Target& target);
+std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows, const Target& target);
 
 }  // namespace ingot

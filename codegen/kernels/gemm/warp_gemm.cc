@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "codegen/kernels/builder/config_text.h"
 #include "codegen/kernels/gemm/gemm.h"
@@ -8,6 +9,8 @@
 
 namespace ingot {
 namespace {
+
+constexpr int kStepDepth = 64;
 
 struct WarpGemmConfig {
   int tile_m, tile_n, row_bytes;
@@ -29,11 +32,16 @@ constexpr WarpGemmConfig kConfigs[] = {
     {128, 128, 64, 2, 2, 1}, {128, 128, 128, 2, 2, 1}, {256, 128, 64, 4, 2, 1},
 };
 
+// Plain multiply-adds need more warps to keep busy, and have more registers in operands.
+constexpr WarpGemmConfig kExactConfigs[] = {
+    {16, 16, 256, 1, 1, 4}, {16, 32, 256, 1, 1, 8}, {32, 32, 256, 1, 1, 8}, {64, 32, 256, 1, 1, 8},
+    {64, 64, 128, 1, 2, 4}, {128, 32, 128, 2, 1, 2}, {128, 64, 128, 2, 2, 2}, {128, 128, 128, 2, 4, 1},
+};
+
 double rounded_up(int64_t a, int64_t b) { return std::ceil(static_cast<double>(a) / static_cast<double>(b)); }
 
 // In cycles: the slowest of the tensor cores, shared memory, L2 and L2's latency.
-double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_t depth_bytes, const Target& target) {
-  const WarpMatrixRates& rates = target.warp_rates;
+double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_t depth_bytes, const WarpMatrixRates& rates, const Target& target) {
   const double tiles = static_cast<double>(problem.batches) * rounded_up(problem.rows, config.tile_m) *
                        rounded_up(problem.columns, config.tile_n);
   const double tiles_each = std::ceil(tiles / target.multiprocessors);
@@ -54,12 +62,15 @@ double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_
 }
 
 // The most promising first.
-std::vector<WarpGemmConfig> candidates(const GemmProblem& problem, DType operands, const Target& target) {
+std::vector<WarpGemmConfig> candidates(const GemmProblem& problem, DType operands, bool exact, const Target& target) {
   constexpr int64_t kMostStages = 8;
   constexpr int64_t kUsefulBytesInFlight = 64 << 10;
   const int64_t depth_bytes = problem.steps * kStepDepth * byte_size(operands);
   std::vector<WarpGemmConfig> configs;
-  for (WarpGemmConfig config : kConfigs) {
+  WarpMatrixRates rates = target.warp_rates;
+  // The estimate counts products of two bytes of depth.
+  if (exact) rates.products_per_cycle = 2 * rates.multiply_adds_per_cycle;
+  for (WarpGemmConfig config : exact ? std::span<const WarpGemmConfig>(kExactConfigs) : kConfigs) {
     // Copies that pass through registers cannot run more than one step ahead.
     const int64_t wanted =
         !target.has_async_copies
@@ -67,15 +78,16 @@ std::vector<WarpGemmConfig> candidates(const GemmProblem& problem, DType operand
             : std::min(std::clamp<int64_t>(kUsefulBytesInFlight / config.stage_bytes(), 4, kMostStages),
                        (depth_bytes + config.row_bytes - 1) / config.row_bytes + 1);
     config.stages = static_cast<int>(std::min(wanted, target.portable_shared_bytes / config.stage_bytes()));
-    if (config.tile_m == 16 || problem.most_rows > config.tile_m / 2) configs.push_back(config);
+    const bool fits = config.stages >= 2 && config.shared_bytes() <= target.portable_shared_bytes;
+    if (fits && (config.tile_m == 16 || problem.most_rows > config.tile_m / 2)) configs.push_back(config);
   }
   std::ranges::stable_sort(
-      configs, {}, [&](const WarpGemmConfig& config) { return estimate(problem, config, depth_bytes, target); });
+      configs, {}, [&](const WarpGemmConfig& config) { return estimate(problem, config, depth_bytes, rates, target); });
   return configs;
 }
 
 void add_launch(const Lowering& lowering, const Group& group, const Contraction& contraction,
-                const WarpGemmConfig& config, const std::string& problem, Expr condition) {
+                bool exact, const WarpGemmConfig& config, const std::string& problem, Expr condition) {
   KernelBuilder builder(lowering, layer_of(lowering.graph, group));
   CodeWriter& out = builder.body();
   out.lines(local_config(contraction.operands, {{"kTileM", config.tile_m},
@@ -90,10 +102,10 @@ void add_launch(const Lowering& lowering, const Group& group, const Contraction&
   out.line("const auto a = {};", chunk_function(builder, node_of(contraction.a), {{"batch", contraction.batches}}));
   out.line("const auto b = {};", chunk_function(builder, node_of(contraction.b), {{"batch", contraction.batches}}));
   out.line("const auto epilogue = {};", epilogue_function(builder, group, contraction, contraction.lanes()));
-  out.line("WarpGemm<Config, Index>({}, {}, {}).run(a, b, epilogue);", builder.text(contraction.rows),
+  out.line("WarpGemm<Config, Index{}>({}, {}, {}).run(a, b, epilogue);", exact ? ", FmaTile" : "", builder.text(contraction.rows),
            builder.text(contraction.columns),
            builder.text(floor_div(contraction.depth, chunk_elements(contraction.operands))));
-  builder.add_launch({.family = "warp_gemm_" + config.name(),
+  builder.add_launch({.family = (exact ? "fma_gemm_" : "warp_gemm_") + config.name(),
                       .header = "warp_gemm.h",
                       .threads = config.warps() * lowering.plan.target.warp_size,
                       .blocks = contraction.tiles(config.tile_m, config.tile_n),
@@ -101,18 +113,20 @@ void add_launch(const Lowering& lowering, const Group& group, const Contraction&
                       .shared_bytes = config.shared_bytes(),
                       .blocks_per_multiprocessor = 1,
                       .flops = contraction.flops(),
+.arithmetic = exact ? Arithmetic::kScalar : tensor_arithmetic(contraction.operands),
                       .problem = problem});
 }
 
 }  // namespace
 
-void generate_warp_gemm(const Lowering& lowering, const Group& group) {
+void generate_warp_gemm(const Lowering& lowering, const Group& group, bool tf32) {
   const Contraction contraction = contraction_of(lowering.graph, group.anchor.value_or(0));
-  for_each_gemm_launch(
-      lowering, group, contraction, is_half(contraction.operands) ? "warp_gemm" : "tf32_gemm",
-      [&](const GemmProblem& problem) { return candidates(problem, contraction.operands, lowering.plan.target); },
+  const bool exact = contraction.operands == DType::kF32 && !tf32;
+  const char* family = exact ? "fma_gemm" : (is_half(contraction.operands) ? "warp_gemm" : "tf32_gemm");
+  for_each_gemm_launch(lowering, group, contraction, family, kStepDepth,
+      [&](const GemmProblem& problem) { return candidates(problem, contraction.operands, exact, lowering.plan.target); },
       [&](const WarpGemmConfig& config, const std::string& problem, Expr condition) {
-        add_launch(lowering, group, contraction, config, problem, condition);
+        add_launch(lowering, group, contraction, exact, config, problem, condition);
       });
 }
 

@@ -19,67 +19,71 @@ StridedSource source_of(const Graph& graph, const operand::Filters& filters) {
 
 class ReaderWriter {
  public:
-  ReaderWriter(KernelBuilder& builder, int rows, int step_depth)
-      : builder_(builder), graph_(builder.lowering().graph), rows_(rows), step_depth_(step_depth) {}
+  ReaderWriter(KernelBuilder& builder, const TileStep& step) : builder_(builder), graph_(builder.lowering().graph), step_(step) {}
 
   std::string operator()(const operand::Matrices& matrices) const {
     const Shape& shape = graph_[matrices.node].shape;
     const size_t leading = shape.size() - 2;
     const StridedSource source = source_of(graph_, matrices);
     const Expr batch_stride = merged_stride(source.layout, shape, leading).value_or(0);
-    const Expr batches = batch_stride != 0 ? element_count(without_last(shape, 2)) : 1;
-    return matrix_tiles(source, {shape.back(), shape[leading], batches}, source.layout.strides[leading], batch_stride);
+    const bool batched = batch_stride != 0;
+    const Expr row_stride = shape[leading] == 1 ? round_up(shape.back(), 8) : source.layout.strides[leading];
+    const Shape sizes = {shape.back(), shape[leading], batched ? element_count(without_last(shape, 2)) : 1};
+    return fmt::format("MatrixTiles{{{}, {}, {}}}", map(source, sizes, {row_stride, batched ? batch_stride : row_stride}),
+                       batched, step_.depth);
   }
 
   std::string operator()(const operand::Filters& filters) const {
     const Shape& shape = graph_[filters.node].shape;
-    const Expr depth = element_count(Shape(shape.begin() + 1, shape.end()));
-    return matrix_tiles(source_of(graph_, filters), {depth, shape[0], 1}, depth, 0);
+    const Expr channels = shape.back();
+    const Expr taps = element_count(Shape(shape.begin() + 1, shape.end() - 1));
+    return fmt::format("FilterTiles{{{}, {}, {}, {}}}",
+                       map(source_of(graph_, filters), {channels, shape[0], taps}, {taps * channels, channels}),
+                       tap_steps(channels), floor_div(shape[0], filters.groups), step_.shared_taps);
   }
 
   std::string operator()(const operand::Windows& windows) const {
     const Shape& image = graph_[windows.node].shape;
     const op::Conv& geometry = windows.geometry;
-    argument::TensorMap::Windows corners{rows_};
+    argument::TensorMap::Windows corners{step_.rows};
     std::vector<std::string> axes;
     for (size_t i = windows.taps.size(); i-- > 0;) {
-      const int64_t taps = windows.taps[i].constant().value_or(1);
+      const int64_t shared = axes.empty() ? step_.shared_taps : 1;
+      const int64_t taps = windows.taps[i].constant().value_or(1) / shared;
+      const Expr outputs = windows.positions[i] + (shared - 1) * geometry.dilation[i];
       corners.lower.push_back(-geometry.padding[i]);
-      corners.upper.push_back(geometry.padding[i] - (taps - 1) * geometry.dilation[i]);
+      corners.upper.push_back(geometry.end_padding(i) - (taps - 1) * geometry.dilation[i]);
       corners.stride.push_back(geometry.stride[i]);
-      axes.insert(axes.begin(), fmt::format("{{{}, {}, {}, {}, {}}}", builder_.int_parameter(windows.positions[i]),
-                                            taps, geometry.stride[i], geometry.padding[i], geometry.dilation[i]));
+      axes.push_back(fmt::format("{{{}, {}, {}, {}, {}}}", builder_.int_parameter(outputs), taps, geometry.stride[i],
+                                 geometry.padding[i], geometry.dilation[i]));
     }
     const StridedSource source = source_of(graph_, windows);
-    const std::string map = builder_.tensor_map({.buffer = builder_.lowering().storage.at(source.node),
-                                                 .start = source.layout.start,
-                                                 .sizes = {image.rbegin(), image.rend()},
-                                                 .strides = map_strides(source, image),
-                                                 .box = {step_depth_},
-                                                 .swizzle_bytes = kRowBytes,
-                                                 .windows = corners});
-    return fmt::format("WindowTiles{{{}, {}, {}}}", map, builder_.int_parameter(ceil_div(image.back(), step_depth_)),
-                       join(axes));
+    const Expr channels = floor_div(image.back(), geometry.groups);
+    return fmt::format("WindowTiles<{}>{{{}, {}, {}, {{{}}}}}", axes.size(),
+                       map(source, {image.rbegin(), image.rend()}, map_strides(source, image), corners),
+                       tap_steps(channels), channels, join(axes));
   }
 
  private:
-  // `sizes` are the depth, the rows and the batches.
-  std::string matrix_tiles(const StridedSource& source, const Shape& sizes, Expr row_stride, Expr batch_stride) const {
-    if (sizes[1] == 1) row_stride = round_up(sizes[0], 8);
-    const bool batched = batch_stride != 0;
-    const std::string map = builder_.tensor_map({.buffer = builder_.lowering().storage.at(source.node),
-                                                 .start = source.layout.start,
-                                                 .sizes = sizes,
-                                                 .strides = {row_stride, batched ? batch_stride : row_stride},
-                                                 .box = {step_depth_, rows_, 1},
-                                                 .swizzle_bytes = kRowBytes});
-    return fmt::format("MatrixTiles{{{}, {}}}", map, batched);
+  std::string tap_steps(Expr channels) const { return fmt::format("{{{}, {}}}", ceil_div(channels, step_.depth), step_.depth); }
+
+  std::string map(const StridedSource& source, const Shape& sizes, const std::vector<Expr>& strides,
+                  const std::optional<argument::TensorMap::Windows>& windows = {}) const {
+    const DType dtype = graph_[source.node].dtype;
+    const int row = kRowBytes / byte_size(dtype);
+    return builder_.tensor_map({.buffer = builder_.lowering().storage.at(source.node),
+                                .start = source.layout.start,
+                                .sizes = sizes,
+                                .strides = strides,
+                                .box = windows ? std::vector{row} : std::vector{row, step_.rows, 1},
+                                .swizzle_bytes = kRowBytes,
+                                .windows = windows,
+                                .rounds_to_tf32 = dtype == DType::kF32});
   }
 
   KernelBuilder& builder_;
   const Graph& graph_;
-  int rows_;
-  int step_depth_;
+  TileStep step_;
 };
 
 }  // namespace
@@ -88,8 +92,24 @@ NodeId tile_holder(const Graph& graph, const ContractionOperand& operand) {
   return std::visit([&](const auto& read) { return source_of(graph, read).node; }, operand);
 }
 
-std::string tile_reader(KernelBuilder& builder, const ContractionOperand& operand, int rows, int step_depth) {
-  return std::visit(ReaderWriter(builder, rows, step_depth), operand);
+std::string tile_reader(KernelBuilder& builder, const ContractionOperand& operand, const TileStep& step) {
+  return std::visit(ReaderWriter(builder, step), operand);
+}
+
+std::optional<std::string> check_windows(const operand::Windows& windows) {
+  constexpr std::array<int64_t, 3> kFarthestCorner = {32767, 127, 15};
+  constexpr int64_t kLongestStride = 8;
+  const op::Conv& geometry = windows.geometry;
+  const std::optional<std::vector<int64_t>> taps = static_sizes(windows.taps);
+  if (!taps || taps->size() > kFarthestCorner.size()) return "it takes a fixed window over one to three axes";
+  for (size_t i = 0; i < taps->size(); ++i) {
+    const int64_t reach = ((*taps)[i] - 1) * geometry.dilation[i];
+    const int64_t end = geometry.end_padding(i);
+    const int64_t farthest = std::max({geometry.padding[i], std::abs(end), std::abs(end - reach), (reach + 1) / 2});
+    if (geometry.stride[i] > kLongestStride || farthest > kFarthestCorner.at(taps->size() - 1))
+      return "its stride, padding or window is past TMA's limits";
+  }
+  return std::nullopt;
 }
 
 }  // namespace ingot

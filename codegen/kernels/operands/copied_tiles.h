@@ -9,7 +9,17 @@ namespace ingot {
 // The node that must be in memory for the operand to be read.
 NodeId tile_holder(const Graph& graph, const ContractionOperand& operand);
 
-// The reader that copies `rows` rows of one step of `step_depth` elements.
-std::string tile_reader(KernelBuilder& builder, const ContractionOperand& operand, int rows, int step_depth);
+// What one step of a tile takes.
+struct TileStep {
+  int rows;
+  int depth;  // In elements. The copies always take 128 bytes.
+  // Neighbouring taps on the last axis that share one copy of the windows, which then runs through the padding too.
+  int shared_taps = 1;
+};
+
+std::string tile_reader(KernelBuilder& builder, const ContractionOperand& operand, const TileStep& step);
+
+// Why the copy engine cannot read these windows; nothing if it can.
+std::optional<std::string> check_windows(const operand::Windows& windows);
 
 }  // namespace ingot

@@ -19,9 +19,10 @@ struct Windows {
   Shape taps;
   Shape positions;
 };
-// node[rows, taps..., channels], with the depth of its Windows.
+// node[rows, taps..., channels], with the depth of its Windows. Each group of either is a batch.
 struct Filters {
   NodeId node;
+  int64_t groups;
 };
 
 }  // namespace operand

@@ -3,12 +3,14 @@
 namespace ingot {
 
 std::string epilogue_function(KernelBuilder& builder, const Group& group, Expr batches, Expr rows, Expr columns,
-                              int sums) {
+                              int sums, bool batches_share_rows) {
   const Lowering& lowering = builder.lowering();
   const NodeId anchor = group.anchor.value_or(0);
   const int lanes = sums / group.anchor_step;
   TileWriter tile(builder, {.lanes = lanes, .quick_math = stores_only_halves(lowering, group)});
-  const Expr row = tile.variable("batch", batches) * rows + tile.variable("m", rows);
+  const Expr batch = tile.variable("batch", batches);
+  const Expr m = tile.variable("m", rows);
+  const Expr row = batches_share_rows ? m * batches + batch : batch * rows + m;
   const Expr pack = tile.declare("pack", DType::kI64, fmt::format("n / {}", sums), floor_div(columns, sums));
   const Expr position = row * floor_div(columns, group.anchor_step) + pack * lanes + tile.lane();
   tile.set_anchor(anchor, "sums", group.anchor_step);

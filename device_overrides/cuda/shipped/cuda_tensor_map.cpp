@@ -58,6 +58,7 @@ void check_tensor_map(const TensorMap& map, const void* address) {
 void encode_tensor_map(const TensorMap& map, void* address, void* encoded) {
   constexpr int kNoInterleave = 0;
   constexpr int kPromote128Bytes = 2;
+  constexpr int kTf32 = 11;
   check_tensor_map(map, address);
   uint64_t sizes[TensorMap::kMaxRank] = {};
   uint64_t strides[TensorMap::kMaxRank] = {};
@@ -68,7 +69,7 @@ void encode_tensor_map(const TensorMap& map, void* address, void* encoded) {
     box[axis] = static_cast<uint32_t>(map.box[axis]);
     if (axis > 0) strides[axis - 1] = static_cast<uint64_t>(map.strides[axis - 1]);
   }
-  const int type = map_data_type(map.dtype);
+  const int type = map.rounds_to_tf32 ? kTf32 : map_data_type(map.dtype);
   const auto rank = static_cast<uint32_t>(map.rank);
   const int swizzle = map.swizzle_bytes == 128 ? 3 : map.swizzle_bytes / 32;
   const int fill = map.fill_with_nan ? 1 : 0;

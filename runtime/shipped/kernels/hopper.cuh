@@ -148,15 +148,26 @@ INGOT_DEVICE void prefetch_box(const TensorMap& map, int x, int y, int z) {
   asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(x), "r"(y), "r"(z));
 }
 
-// One tap of consecutive convolution windows, the first of which starts at (x, y) of the image.
-INGOT_DEVICE void copy_windows(uint32_t to, Barrier landed, const TensorMap& map, int channel, int x, int y, int image,
-                               uint16_t tap_x, uint16_t tap_y) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
-      "l"(&map), "r"(landed.address), "r"(channel), "r"(x), "r"(y), "r"(image), "h"(tap_x), "h"(tap_y)
-      : "memory");
+#define INGOT_COPY_WINDOWS(RANK, CORNER, TAP, ...)                                                         \
+  asm volatile("cp.async.bulk.tensor." RANK ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes" \
+               " [%0], [%1, {%3, " CORNER ", %4}], [%2], {" TAP "};" ::"r"(to),                           \
+               "l"(&map), "r"(landed.address), "r"(channel), "r"(image), __VA_ARGS__                      \
+               : "memory")
+
+// One tap of consecutive convolution windows, the first of which starts at `corner` of the image.
+template <int Rank>
+INGOT_DEVICE void copy_windows(uint32_t to, Barrier landed, const TensorMap& map, int channel, int image,
+                               const int (&corner)[Rank], const uint16_t (&tap)[Rank]) {
+  if constexpr (Rank == 1) {
+    INGOT_COPY_WINDOWS("3d", "%5", "%6", "r"(corner[0]), "h"(tap[0]));
+  } else if constexpr (Rank == 2) {
+    INGOT_COPY_WINDOWS("4d", "%5, %6", "%7, %8", "r"(corner[0]), "r"(corner[1]), "h"(tap[0]), "h"(tap[1]));
+  } else {
+    INGOT_COPY_WINDOWS("5d", "%5, %6, %7", "%8, %9, %10", "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "h"(tap[0]),
+                       "h"(tap[1]), "h"(tap[2]));
+  }
 }
+#undef INGOT_COPY_WINDOWS
 
 // Moves registers between the warpgroups of a block.
 template <int Count>

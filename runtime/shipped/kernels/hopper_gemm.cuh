@@ -1,9 +1,11 @@
 // A matrix product on Hopper's tensor cores: one warp feeds a ring of tiles by TMA, and warpgroups multiply them.
 //
 // Config supplies:
-//   Element             f16 or bf16
-//   kTileM, kTileN      the tile; its depth is always 64
-//   kRowsA              rows of A that are copied, fewer than kTileM when the whole matrix has fewer
+//   Element             f16, bf16, or float for tf32
+//   kTileM, kTileN      the tile; its rows are always 128 bytes deep
+//   kSlices             how many 32 bytes of that depth count
+//   kTaps, kTapRows     taps of a convolution that share one copy of A, and how many rows further each starts in it
+//   kRowsA              rows of A that are copied: fewer than kTileM if the matrix has fewer, more with shared taps
 //   kGroups             multiplying warpgroups
 //   kPingPong           each warpgroup takes whole tiles in turn, so one's epilogue hides behind the other's products
 //   kStages             tiles in the ring
@@ -23,7 +25,9 @@ namespace ingot_device {
 
 struct GemmSizes {
   int batches, rows, columns;
-  int steps;  // Of 64 along the depth.
+  int steps;
+  // With shared taps, the rows come in lines that include the padding, and only the first of each have results.
+  int line = 0, kept = 0;
 };
 
 template <class Config>
@@ -42,7 +46,8 @@ class HopperGemm : Config {
   static constexpr int kSlabs = kTileM / kGroupsPerTile / 64;
   static constexpr int kWarps = 4 * kGroups;
   static constexpr int kBytesA = Config::kRowsA * 128;
-  static constexpr int kStageBytes = kBytesA + kTileN * 128;
+  static constexpr int kBytesB = kTileN * 128;
+  static constexpr int kStageBytes = kBytesA + Config::kTaps * kBytesB;
 
   // The epilogue works in units of 8 rows by 32 columns, which a warp turns around in shared memory.
   // With split depth, unit u is summed and finished by block u % kSplitK.
@@ -76,8 +81,8 @@ class HopperGemm : Config {
         stages_(aligned_dynamic_shared()) {}
 
   // epilogue(batch, m, n) loads what it needs, and returns a function that takes the kLanes sums from column n on.
-  template <class TilesA, class Epilogue>
-  INGOT_DEVICE void run(TilesA a, MatrixTiles b, Epilogue epilogue) const {
+  template <class TilesA, class TilesB, class Epilogue>
+  INGOT_DEVICE void run(TilesA a, TilesB b, Epilogue epilogue) const {
     const int warp = warp_index();
     if (warp == kWarps) {
       if (threadIdx.x % 32 == 0) prefetch_map(a.map);
@@ -129,28 +134,32 @@ class HopperGemm : Config {
     publish_barriers();
   }
 
-  template <class TilesA>
-  INGOT_DEVICE void produce(TilesA a, MatrixTiles b) const {
+  template <class TilesA, class TilesB>
+  INGOT_DEVICE void produce(TilesA a, TilesB b) const {
     const auto copy_b = [&](int slot, Tile at, int step) {
       constexpr int kShare = kTileN / kMulticast;
-      const int depth = (first_step_ + step) * 64;
-      const int z = b.batched ? at.batch : 0;
       filled(slot).arrive_expecting(kStageBytes);
-      if constexpr (kMulticast == 1) {
-        copy_box(stage(slot) + kBytesA, filled(slot), b.map, depth, at.column, z);
-      } else {
-        multicast_box(stage(slot) + kBytesA + rank_ * kShare * 128, filled(slot), b.map, depth,
-                      at.column + rank_ * kShare, z, (1 << kMulticast) - 1);
+      INGOT_EACH (tap, Config::kTaps) {
+        const uint32_t to = stage(slot) + kBytesA + tap * kBytesB;
+        const auto [x, y, z] = b.box(at.batch, at.column, first_step_ + step, tap);
+        if constexpr (kMulticast == 1) {
+          copy_box(to, filled(slot), b.map, x, y, z);
+        } else {
+          multicast_box(to + rank_ * kShare * 128, filled(slot), b.map, x, y + rank_ * kShare, z, (1 << kMulticast) - 1);
+        }
       }
     };
 
     int fetched = 0;
     if constexpr (Config::kWeightsInB) {
-      constexpr int kMostPrefetched = 256 * 1024 / (kTileN * 128);
+      constexpr int kMostPrefetched = 256 * 1024 / (Config::kTaps * kBytesB);
       const Tile at = tile(first_work());
       for (; fetched < min_of(steps_, kStages); ++fetched) copy_b(fetched, at, fetched);
       for (int step = fetched; kMulticast == 1 && at.row == 0 && step < min_of(steps_, kMostPrefetched); ++step) {
-        prefetch_box(b.map, (first_step_ + step) * 64, at.column, b.batched ? at.batch : 0);
+        INGOT_EACH (tap, Config::kTaps) {
+ const auto [x, y, z] = b.box(at.batch, at.column, first_step_ + step, tap);
+ prefetch_box(b.map, x, y, z);
+ }
       }
     }
     wait_for_earlier_kernels();
@@ -188,10 +197,13 @@ class HopperGemm : Config {
       const uint64_t b = describe_tile<128>(stage(ring.slot) + kBytesA);
       filled(ring.slot).wait(ring.lap);
       cute::warpgroup_arrive();
-      INGOT_EACH (k, 4) {
+      INGOT_EACH (i, Config::kTaps * Config::kSlices) {
+        const int tap = i / Config::kSlices;
+        const int depth = i % Config::kSlices * 32;
+        // The swizzle follows the address, so a tile may start at any row.
         INGOT_EACH (slab, kSlabs) {
-          wgmma<typename Config::Element>(sums[slab], advanced(a, slab * 64 * 128 + k * 32), advanced(b, k * 32),
-                                          step > 0 || k > 0);
+          wgmma<typename Config::Element>(sums[slab], advanced(a, (slab * 64 + tap * Config::kTapRows) * 128 + depth),
+                                          advanced(b, tap * kBytesB + depth), step > 0 || i > 0);
         }
       }
       cute::warpgroup_commit_batch();
@@ -244,11 +256,19 @@ class HopperGemm : Config {
 
   INGOT_DEVICE int own_unit(int i) const { return kSplitK > 1 ? i * kSplitK + rank_ : i; }
 
+  INGOT_DEVICE bool has_result(int row) const {
+    return row < sizes_.rows && (Config::kTaps == 1 || row % sizes_.line < sizes_.kept);
+  }
+
+  INGOT_DEVICE int result_row(int row) const {
+    return Config::kTaps == 1 ? row : row / sizes_.line * sizes_.kept + min_of(row % sizes_.line, sizes_.kept - 1);
+  }
+
   // Clamped, so that the loads need no branch and can be issued together.
   template <class Epilogue>
   INGOT_DEVICE auto fetch(Tile origin, Epilogue epilogue) const {
     const int lane = static_cast<int>(threadIdx.x % 32);
-    return epilogue(origin.batch, min_of(origin.row + lane / 4, sizes_.rows - 1),
+    return epilogue(origin.batch, result_row(min_of(origin.row + lane / 4, sizes_.rows - 1)),
                     min_of(origin.column + lane % 4 * 8, sizes_.columns - 8));
   }
 
@@ -297,7 +317,7 @@ class HopperGemm : Config {
         values[2 * member + 1] = part == 0 ? pair.y : values[2 * member + 1] + pair.y;
       }
     }
-    if (origin.row + row < sizes_.rows && origin.column + pack * 8 < sizes_.columns) finish_pack(values);
+    if (has_result(origin.row + row) && origin.column + pack * 8 < sizes_.columns) finish_pack(values);
   }
 
   // As finish_packs, but each lane takes one column, so that unaligned rows are still written in runs.
@@ -309,8 +329,8 @@ class HopperGemm : Config {
           staged + staged_offset(column / 16, row, column % 8 / 2) + column / 8 % 2 * 8 + column % 2 * 4;
       float value[1] = {load_shared(at)};
       INGOT_EACH (part, kSplitK - 1) value[0] += load_shared(at + (part + 1) * kUnitBytes);
-      if (origin.row + row < sizes_.rows && origin.column + column < sizes_.columns) {
-        epilogue(origin.batch, origin.row + row, origin.column + column)(value);
+      if (has_result(origin.row + row) && origin.column + column < sizes_.columns) {
+ epilogue(origin.batch, result_row(origin.row + row), origin.column + column)(value);
       }
     }
   }

@@ -6,6 +6,7 @@
 namespace ingot_device {
 
 struct WarpTile {
+  static constexpr int kDepthBytes = 32;
   static constexpr int kValues = 4;
   static constexpr int kRun = 4;
   static constexpr int kRowsEach = 1;

@@ -6,6 +6,7 @@
 namespace ingot_device {
 
 struct WarpTile {
+  static constexpr int kDepthBytes = 32;
   static constexpr int kValues = 8;
   static constexpr int kRun = 2;
   static constexpr int kRowsEach = 2;

@@ -1,7 +1,7 @@
 // A matrix product on warp-level matrix instructions. Each block computes one tile, fed by a ring of copies.
 //
 // Config supplies:
-//   Element                      f16, bf16, or float for tf32
+//   Element                      f16, bf16 or float
 //   kTileM, kTileN, kRowBytes    the tile, and the depth of one step
 //   kWarpsM, kWarpsN, kWarpsK    how warps share it; those along the depth are summed in a fixed order
 //   kStages                      steps in the ring
@@ -11,10 +11,12 @@
 
 #include "tile_order.h"
 #include "warp_tiles.h"
+#include "fma_tile.h"
 
 namespace ingot_device {
 
-template <class Config, class Index>
+// Tile is WarpTile, or FmaTile for exact float32.
+template <class Config, class Index, class Tile = WarpTile>
 class WarpGemm {
   using Element = typename Config::Element;
   static constexpr int kTileM = Config::kTileM;
@@ -26,10 +28,10 @@ class WarpGemm {
   static constexpr int kLanes = Config::kLanes;
   static constexpr int kThreads = kWarpsM * kWarpsN * kWarpsK * kWarpSize;
 
-  // A warp's share of a step, in WarpTiles.
+  // A warp's share of a step, in Tiles.
   static constexpr int kDown = kTileM / kWarpsM / 16;
   static constexpr int kAcross = kTileN / kWarpsN / 16;
-  static constexpr int kDeep = Config::kRowBytes / kWarpsK / 32;
+  static constexpr int kDeep = Config::kRowBytes / kWarpsK / Tile::kDepthBytes;
 
   using TileA = SharedTile<kTileM, Config::kRowBytes, kThreads>;
   using TileB = SharedTile<kTileN, Config::kRowBytes, kThreads>;
@@ -43,7 +45,7 @@ class WarpGemm {
   static constexpr int kPacks = kStagedRows * kTileN / kLanes;
   static_assert(kStages * kStageBytes <= Config::kSharedBytes && kFittingSlabs >= 1 && kDown % kSlabs == 0);
 
-  using Sums = float[kDown][kAcross][WarpTile::kValues];
+  using Sums = float[kDown][kAcross][Tile::kValues];
 
  public:
   INGOT_DEVICE WarpGemm(Index rows, Index columns, Index chunks)
@@ -118,25 +120,35 @@ class WarpGemm {
   }
 
   static INGOT_DEVICE void multiply(Sums& sums, int slot) {
-    INGOT_EACH (k, kDeep) {
-      const int depth = warp_k() * kDeep + k;
-      WarpTile::Fragment left[kDown];
-      INGOT_EACH (i, kDown) left[i] = WarpTile::load_left<Element>(tile_a(slot).place(i * kWarpsM + warp_m(), depth));
-      INGOT_EACH (j, kAcross) {
-        const auto right = WarpTile::load_right<Element>(tile_b(slot).place(j * kWarpsN + warp_n(), depth));
-        INGOT_EACH (i, kDown) WarpTile::multiply<Element>(sums[i][j], left[i], right);
-      }
+    // A step of plain multiply-adds would outgrow the instruction cache.
+    if constexpr (kSame<Tile, FmaTile>) {
+#pragma unroll 2
+      for (int k = 0; k < kDeep; ++k) multiply_slice(sums, slot, warp_k() * kDeep + k);
+    } else {
+      INGOT_EACH (k, kDeep) multiply_slice(sums, slot, warp_k() * kDeep + k);
+    }
+  }
+
+  static INGOT_DEVICE void multiply_slice(Sums& sums, int slot, int depth) {
+    const auto load_left = [&](int i) {
+      return Tile::template load_left<Element>(tile_a(slot).template place<Tile>(i * kWarpsM + warp_m(), depth));
+    };
+    decltype(load_left(0)) left[kDown];
+    INGOT_EACH (i, kDown) left[i] = load_left(i);
+    INGOT_EACH (j, kAcross) {
+      const auto right = Tile::template load_right<Element>(tile_b(slot).template place<Tile>(j * kWarpsN + warp_n(), depth));
+      INGOT_EACH (i, kDown) Tile::template multiply<Element>(sums[i][j], left[i], right);
     }
   }
 
   static INGOT_DEVICE void stage_sums(const Sums& sums, int first_slab) {
     INGOT_EACH (i, kSlabs) {
       INGOT_EACH (j, kAcross) {
-        INGOT_EACH (run, WarpTile::kValues / WarpTile::kRun) {
-          const int value = run * WarpTile::kRun;
-          const int row = (i * kWarpsM + warp_m()) * 16 + WarpTile::row(WarpTile::own_row(value));
-          const int column = (j * kWarpsN + warp_n()) * 16 + WarpTile::column(value);
-          store_run(staged(warp_k(), row, column), sums[first_slab + i][j], value);
+        INGOT_EACH (run, Tile::kValues / Tile::kRun) {
+          const int value = run * Tile::kRun;
+          const int row = (i * kWarpsM + warp_m()) * 16 + Tile::row(Tile::own_row(value));
+          const int column = (j * kWarpsN + warp_n()) * 16 + Tile::column(value);
+          store_run<Tile>(staged(warp_k(), row, column), sums[first_slab + i][j], value);
         }
       }
     }

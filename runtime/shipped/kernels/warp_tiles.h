@@ -1,6 +1,6 @@
 // What the warp-level kernels are built from. A device's prelude supplies these three:
 //
-// WarpTile: 16 rows by 16 columns across a warp. As an operand it has 32 bytes of depth.
+// WarpTile: 16 rows by 16 columns across a warp. As an operand it has kDepthBytes of depth.
 //   kValues, column(value), own_row(value), row(own)   a lane's sums and where they lie; it has part of kRowsEach rows
 //   kRun                       that many values in turn are neighbours in a row
 //   kRowPartners               lanes that differ by these bits share their rows
@@ -61,18 +61,19 @@ struct SharedTile {
   }
 
   // A WarpTile's place, counted in such tiles.
+  template <class Tile = WarpTile>
   INGOT_DEVICE auto place(int down, int across) const {
     return [top = start + down * 16 * RowBytes, across](int row, int chunk) -> const char* {
-      return top + offset(row, 2 * across + chunk);
+      return top + offset(row, Tile::kDepthBytes / 16 * across + chunk);
     };
   }
 };
 
 // Stores the run of a lane's sums that starts at `value`.
-template <class T>
-INGOT_DEVICE void store_run(T* to, const float (&sums)[WarpTile::kValues], int value, float scale = 1) {
-  float run[WarpTile::kRun];
-  INGOT_EACH (i, WarpTile::kRun) run[i] = sums[value + i] * scale;
+template <class Tile = WarpTile, class T>
+INGOT_DEVICE void store_run(T* to, const float (&sums)[Tile::kValues], int value, float scale = 1) {
+  float run[Tile::kRun];
+  INGOT_EACH (i, Tile::kRun) run[i] = sums[value + i] * scale;
   store(to, run);
 }
 

@@ -1,4 +1,4 @@
-// Warpgroup matrix instructions, over CuTe's wrappers: 64 x N x 16, accumulating in float.
+// Warpgroup matrix instructions, over CuTe's wrappers: 64 x N x 32 bytes of depth, accumulating in float.
 //
 // Of each 8 columns, a thread holds four sums: columns 2 * (lane % 4) and the next, of row 16 * warp + lane / 4 and
 // of the row 8 below.
@@ -22,7 +22,14 @@ struct WgmmaAtoms;
     using FromShared = gmma::MMA_64x##N##x16_F32##TYPES##_SS<gmma::Major::K, gmma::Major::K>;     \
     using FromRegisters = gmma::MMA_64x##N##x16_F32##TYPES##_RS<gmma::Major::K, gmma::Major::MN>; \
   };
-#define INGOT_WGMMA_WIDTH(N) INGOT_WGMMA(f16, F16F16, N) INGOT_WGMMA(bf16, BF16BF16, N)
+#define INGOT_WGMMA_WIDTH(N) \
+  INGOT_WGMMA(f16, F16F16, N) \
+  INGOT_WGMMA(bf16, BF16BF16, N) \
+  template <> \
+  struct WgmmaAtoms<float, N> { \
+    using FromShared = gmma::MMA_64x##N##x8_F32TF32TF32_SS_TN<>; \
+    using FromRegisters = gmma::MMA_64x##N##x8_F32TF32TF32_RS_TN<>; \
+  };
 INGOT_WGMMA_WIDTH(32)
 INGOT_WGMMA_WIDTH(64)
 INGOT_WGMMA_WIDTH(96)
@@ -58,7 +65,7 @@ INGOT_DEVICE void wgmma(float (&sums)[Count], uint64_t a, uint64_t b, bool accum
   issue_wgmma<typename WgmmaAtoms<T, 2 * Count>::FromShared>(sums, accumulate, std::make_index_sequence<Count>(), a, b);
 }
 
-// a[64, 16], laid out like sums and packed in pairs, times b[16, N].
+// a[64, 16], laid out like sums and packed in pairs, times b[16, N]. tf32 has half the depth, and takes b[N, 8].
 template <class T, int Count>
 INGOT_DEVICE void wgmma(float (&sums)[Count], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
   issue_wgmma<typename WgmmaAtoms<T, 2 * Count>::FromRegisters>(sums, accumulate, std::make_index_sequence<Count>(),
