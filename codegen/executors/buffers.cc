@@ -14,6 +14,11 @@ class BufferAssigner {
       for (const NodeId node : fusion_.reads[group]) last_read_[node] = static_cast<int>(group);
     }
     add_boundary_buffers();
+    const std::vector<bool> live = graph_.live_nodes();
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (live[id] && graph_[id].is<op::Assembly>())
+        assemblies_[graph_[graph_[id].inputs[0]].as<op::Piece>()->whole].push_back(id);
+    }
     for (size_t group = 0; group < fusion_.groups.size(); ++group) {
       if (const std::optional<NodeId> anchor = fusion_.groups[group].anchor)
         place_anchor(*anchor, static_cast<int>(group));
@@ -29,7 +34,7 @@ class BufferAssigner {
 
   void hold(NodeId id, BufferId buffer) {
     placement_.storage[id] = buffer;
-    if (last_read_.contains(id)) needed_until_[buffer] = last_read_.at(id);
+    if (last_read_.contains(id)) needed_until_[buffer] = std::max(needed_until_[buffer], last_read_.at(id));
   }
 
   void add_boundary_buffers() {
@@ -85,12 +90,31 @@ class BufferAssigner {
     const NodeId old = overwritten(id).value_or(-1);
     if (!placement_.storage.contains(old) || destinations_.contains(old) || last_read_.at(old) != group)
       return std::nullopt;
+    if (graph_[old].is<op::Assembly>() && assemblies_of(graph_[old].inputs[0]).size() > 1) return std::nullopt;
     const Buffer& buffer = plan_.buffers[placement_.storage.at(old)];
     return buffer.role == Role::kTemporary || buffer.role == Role::kState ? std::optional(placement_.storage.at(old))
                                                                           : std::nullopt;
   }
 
+  const std::vector<NodeId>& assemblies_of(NodeId piece) const {
+    return assemblies_.at(graph_[piece].as<op::Piece>()->whole);
+  }
+
+  // The first piece of a whole decides where that lies.
+  void place_piece(NodeId id, int group) {
+    const std::vector<NodeId>& sharing = assemblies_of(id);
+    if (!placement_.storage.contains(sharing[0])) {
+      const auto root =
+          std::ranges::find_if(sharing, [&](NodeId assembly) { return destinations_.contains(assembly); });
+      const NodeId leader = root != sharing.end() ? *root : sharing[0];
+      place(leader, group);
+      for (const NodeId assembly : sharing) hold(assembly, placement_.storage.at(leader));
+    }
+    placement_.storage[id] = placement_.storage.at(sharing[0]);
+  }
+
   void place(NodeId id, int group) {
+    if (graph_[id].is<op::Piece>()) return place_piece(id, group);
     const std::optional<BufferId> reusable = reusable_destination(id, group);
     const auto temporary = [&] { return add_buffer(graph_[id].origin.name, Role::kTemporary, id); };
     const auto destination = destinations_.find(id);
@@ -111,6 +135,7 @@ class BufferAssigner {
   std::map<NodeId, int> last_read_;
   std::map<BufferId, int> needed_until_;
   std::map<NodeId, BufferId> destinations_;
+  std::map<int, std::vector<NodeId>> assemblies_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@ namespace {
 struct Read {
   NodeId node;
   std::optional<Expr> offset;
+  bool operator==(const Read&) const = default;
 };
 
 class ReadFinder {
@@ -27,6 +28,7 @@ class ReadFinder {
     if (!seen_.emplace(id, index).second) return;
     if (!realized_[id]) return visit_inputs(graph_[id], index);
     reads.push_back({id, index ? std::optional(flatten(*index, graph_[id].shape)) : std::nullopt});
+    if (graph_[id].is<op::Assembly>()) visit_inputs(graph_[id], std::nullopt);
   }
 
   std::vector<Read> reads;
@@ -38,7 +40,8 @@ class ReadFinder {
       for (const Expr& position : seen->index) mapped.push_back(substitute(position, at_index(index)));
       return mapped;
     }
-    const bool in_place = node.is<op::Elementwise, op::Cast, op::Reduce>() || (node.is<op::Gather>() && operand > 0);
+    const bool in_place =
+        node.is<op::Elementwise, op::Cast, op::Reduce, op::Piece>() || (node.is<op::Gather>() && operand > 0);
     return in_place ? std::optional(index) : std::nullopt;
   }
 
@@ -67,12 +70,18 @@ class Fuser {
  public:
   Fuser(const Graph& graph, const Claims& claims, const Target& target, const std::vector<bool>& realized,
         const std::set<NodeId>& unpaired, bool fuse)
-      : graph_(graph), claims_(claims), target_(target), realized_(realized), unpaired_(unpaired), fuse_(fuse) {}
+      : graph_(graph),
+        claims_(claims),
+        target_(target),
+        realized_(realized),
+        unpaired_(unpaired),
+        fuse_(fuse),
+        users_(graph.users()) {}
 
   Fusion run() {
     const std::vector<bool> live = graph_.live_nodes();
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (!live[id] || !realized_[id] || graph_[id].is<op::Input, op::Weight, op::State>()) continue;
+      if (!live[id] || !realized_[id] || graph_[id].is<op::Input, op::Weight, op::State, op::Assembly>()) continue;
       claims_.contains(id) ? place_anchor(id) : place_generated(id);
     }
     return std::move(fusion_);
@@ -126,7 +135,10 @@ class Fuser {
     }
     std::vector<Group>& groups = fusion_.groups;
     if (fuse_ && last_read && try_to_join(candidate, *last_read)) return;
-    if (const std::optional<Expr> offset = fuse_ ? summed_down_columns(graph_, node) : std::nullopt) {
+    if (fuse_ && reduces && last_reduction_ && repeats_reads(candidate) && try_to_join(candidate, groups.size() - 1))
+      return;
+    const bool is_lone_reader = reduces && users_[node.inputs[0]].size() == 1;
+    if (const std::optional<Expr> offset = fuse_ && is_lone_reader ? summed_down_columns(graph_, node) : std::nullopt) {
       const Candidate sum{id, element_count(node.shape), candidate.count, *offset, candidate.reads};
       if (place_column_sum(sum, last_read)) return;
     }
@@ -135,6 +147,16 @@ class Fuser {
     if (fuse_ && reduces && meets_last_group(candidate) && try_to_join(candidate, groups.size() - 1)) return;
     groups.push_back({.count = candidate.count});
     add_member(candidate, groups.size() - 1, reduces);
+    if (reduces) last_reduction_ = candidate;
+  }
+
+  // Whether the last kernel started as a reduction of some of the same elements, in the same order.
+  bool repeats_reads(const Candidate& reduction) const {
+    const auto is_shared = [&](const Read& read) {
+      return read.offset && element_count(graph_[read.node].shape) != 1 &&
+             std::ranges::count(last_reduction_->reads, read) > 0;
+    };
+    return is_in(last_reduction_->id, fusion_.groups.size() - 1) && std::ranges::any_of(reduction.reads, is_shared);
   }
 
   // Whether later elementwise work needs both this reduction of dense rows and an element of the last kernel, which
@@ -279,6 +301,8 @@ class Fuser {
   const std::vector<bool>& realized_;
   const std::set<NodeId>& unpaired_;
   bool fuse_;
+  std::vector<std::vector<NodeId>> users_;
+  std::optional<Candidate> last_reduction_;
   Fusion fusion_;
   std::map<NodeId, size_t> group_of_;
 };

@@ -1,11 +1,13 @@
 #include "codegen/executors/lower.h"
 
+#include "codegen/executors/assemble.h"
 #include "codegen/executors/buffers.h"
 #include "codegen/executors/rounding.h"
 #include "codegen/executors/size_limits.h"
 #include "codegen/graph/rewrite.h"
 #include "codegen/kernels/builder/kernel_builder.h"
 #include "codegen/kernels/maps/maps.h"
+#include "codegen/kernels/rows/columns.h"
 #include "codegen/kernels/rows/rows.h"
 #include "codegen/support/error.h"
 
@@ -45,12 +47,23 @@ Graph decompose_unclaimed(const Graph& graph, const Executors& executors, Plan& 
   });
 }
 
+Claims find_claims(const Graph& graph, const Executors& executors, const Target& target) {
+  Claims claims;
+  const std::vector<bool> live = graph.live_nodes();
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (const Executor* taker = live[id] ? offer(executors, graph, id, target).taker : nullptr) claims[id] = taker;
+  }
+  return claims;
+}
+
 void lower_generated(const Lowering& lowering, const Group& group) {
-  group.width ? generate_rows(lowering, group) : generate_pointwise(lowering, group);
+  const bool has_columns = reduces_down_columns(lowering, group);
+  (has_columns ? generate_columns : (group.width ? generate_rows : generate_pointwise))(lowering, group);
   const Node& last = lowering.graph[group.members.back()];
-  lowering.plan.decisions.push_back(
-      {layer_of(lowering.graph, group),
-       fmt::format("{} {}", group.width ? "rows" : "map", describe_type(last.dtype, last.shape)), "fuser"});
+  lowering.plan.decisions.push_back({layer_of(lowering.graph, group),
+                                     fmt::format("{} {}", has_columns ? "columns" : (group.width ? "rows" : "map"),
+                                                 describe_type(last.dtype, last.shape)),
+                                     "fuser"});
 }
 
 }  // namespace
@@ -61,21 +74,13 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
     executors.insert(executors.end(), family.begin(), family.end());
   Plan plan{.target = target};
   Graph graph = decompose_unclaimed(source, executors, plan);
+  graph = assemble_concats(graph, choose_realized(graph, find_claims(graph, executors, target), options.fuse, {}));
   separate_roots(graph);
   plan.sizes = graph.sizes;
   plan.requirements = size_limits(graph);
   plan.requirements.insert(plan.requirements.end(), graph.requirements.begin(), graph.requirements.end());
 
-  Claims claims;
-  std::map<NodeId, std::vector<std::string>> declined;
-  const std::vector<bool> live = graph.live_nodes();
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Offer result = live[id] ? offer(executors, graph, id, target) : Offer{};
-    if (result.taker == nullptr) continue;
-    claims[id] = result.taker;
-    declined[id] = result.declined;
-  }
-
+  const Claims claims = find_claims(graph, executors, target);
   const Fusion fusion = fuse_into_groups(graph, claims, target, options.fuse);
   const Placement placement = assign_buffers(graph, fusion, plan);
   GeneratedLaunches launches(plan, options.fuse);
@@ -88,8 +93,8 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
     }
     const Executor& executor = *claims.at(*group.anchor);
     if (group.count != 0) executor.lower(lowering, group);
-    plan.decisions.push_back(
-        {layer_of(graph, group), summary(graph[*group.anchor]), executor.name(), declined.at(*group.anchor)});
+    plan.decisions.push_back({layer_of(graph, group), summary(graph[*group.anchor]), executor.name(),
+                              offer(executors, graph, *group.anchor, target).declined});
   }
   for (const auto& [from, to] : placement.commits) generate_copy(lowering, from, to, plan.buffers[to].name);
   plan_memory(plan);

@@ -1,5 +1,6 @@
 // Executors that take every type and shape on every target.
 #include "codegen/executors/executor.h"
+#include "codegen/graph/layout.h"
 #include "codegen/kernels/gemm/depthwise_conv.h"
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/maps/maps.h"
@@ -30,7 +31,7 @@ class PortableGemm final : public Portable<op::Matmul> {
 class PortableDepthwise final : public Portable<op::Conv> {
  public:
   PortableDepthwise() : Portable("portable_depthwise", generate_depthwise_conv) {}
-    bool handles(const Node& node) const override { return node.is<op::Conv>() && node.as<op::Conv>()->groups > 1; }
+  bool handles(const Node& node) const override { return node.is<op::Conv>() && node.as<op::Conv>()->groups > 1; }
   std::optional<std::string> check(const Graph& graph, NodeId id, const Target& /*target*/) const override {
     return is_depthwise(graph, graph[id]) ? std::nullopt : std::optional<std::string>("a group has several channels");
   }
@@ -38,6 +39,17 @@ class PortableDepthwise final : public Portable<op::Conv> {
     return {depthwise_image_holder(graph, id)};
   }
   int epilogue_reach(const Node& /*node*/) const override { return 1; }
+};
+
+class PortableScan final : public Portable<op::Scan> {
+ public:
+  PortableScan() : Portable("portable_scan", generate_scan) {}
+  // A transpose through shared memory costs less than reading each element from a line of its own.
+  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
+    constexpr int64_t kManyElements = 1 << 16;
+    const bool is_large = example_value(element_count(graph[id].shape), graph.sizes) >= kManyElements;
+    return is_large && runs_down_columns(graph, graph[id].inputs[0]) ? graph[id].inputs : std::vector<NodeId>();
+  }
 };
 
 class PortableSort final : public Portable<op::ArgSort> {
@@ -52,7 +64,7 @@ Executors portable_executors() {
   static const PortableGemm gemm;
   static const PortableDepthwise depthwise;
   static const PortableSort sort;
-  static const Portable<op::Scan> scan("portable_scan", generate_scan);
+  static const PortableScan scan;
   static const Portable<op::Scatter> scatter("portable_scatter", generate_scatter);
   return {&gemm, &depthwise, &sort, &scan, &scatter};
 }

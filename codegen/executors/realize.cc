@@ -90,7 +90,7 @@ std::vector<bool> choose_realized(const Graph& graph, const Claims& claims, bool
     const bool cheap = !cost.costly && cost.loads <= 1 && cost.operations <= kCheapOperations;
     const bool shared = (demand[id].uses > 1 || demand[id].repeated) && !recomputed.contains(id);
     const bool worth_keeping = !fuse || (shared && !cheap) || cost.operations > kMostInlinedOperations;
-    if (node.is<op::Input, op::Weight, op::State, op::Reduce>() ||
+    if (node.is<op::Input, op::Weight, op::State, op::Reduce, op::Piece, op::Assembly>() ||
         (worth_keeping && own_cost(graph, node).operations > 0)) {
       realized[id] = true;
     }

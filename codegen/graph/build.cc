@@ -6,6 +6,7 @@
 
 #include "codegen/graph/combine.h"
 #include "codegen/graph/evaluate.h"
+#include "codegen/graph/layout.h"
 #include "codegen/support/error.h"
 #include "codegen/support/overloaded.h"
 
@@ -33,6 +34,15 @@ Values absorb_known_positions(op::Lookup& lookup, const Values& positions, const
   for (Expr& position : lookup.index) position = substitute(position, values);
   lookup.bounds = bounds;
   return loaded;
+}
+
+// The axis of a lookup's result that walks the source's innermost axis in memory, where that is not the last of either.
+std::optional<size_t> innermost_passed_axis(Value source, const Shape& shape, const op::Lookup& lookup) {
+  const std::optional<Axes> order = transposed_order(*source.graph, source.id);
+  if (!order) return std::nullopt;
+  const Index own = axis_variables(shape);
+  const auto axis = static_cast<size_t>(std::ranges::find(own, lookup.index[order->back()]) - own.begin());
+  return axis + 1 < own.size() && shape[axis] != 1 ? std::optional(axis) : std::nullopt;
 }
 
 }  // namespace
@@ -107,6 +117,17 @@ std::optional<Expr> integer_formula(Value x) {
 Value gather(Value source, const Shape& shape, op::Lookup lookup, const Values& positions) {
   Values inputs = absorb_known_positions(lookup, positions, shape);
   if (inputs.empty()) return view(source, shape, lookup.index);
+  if (const std::optional<size_t> axis = innermost_passed_axis(source, shape, lookup)) {
+    const size_t last = shape.size() - 1;
+    for (Value& position : inputs) position = move_axis(position, *axis, last);
+    const Shape moved = inputs[0].shape();
+    Index own = axis_variables(moved);
+    std::rotate(own.begin() + static_cast<int>(*axis), own.end() - 1, own.end());
+    for (Expr& position : lookup.index) position = substitute(position, at_index(own));
+    inputs.insert(inputs.begin(), source);
+    return move_axis(add_node(*source.graph, op::Gather{std::move(lookup)}, inputs, source.dtype(), moved), last,
+                     *axis);
+  }
   inputs.insert(inputs.begin(), source);
   return add_node(*source.graph, op::Gather{std::move(lookup)}, inputs, source.dtype(), shape);
 }
@@ -126,38 +147,18 @@ Value scatter(Value destination, Value values, op::Lookup lookup, const Values& 
 
 Value reduce_last(Combine combine, Value x) {
   const bool gives_position = combine == Combine::kArgMax || combine == Combine::kArgMin;
-  const bool accumulates = combine == Combine::kSum || combine == Combine::kProduct;
+  const bool accumulates = combine == Combine::kSum || combine == Combine::kProduct || combine == Combine::kSpread;
   const DType dtype = gives_position ? DType::kI64 : (accumulates ? compute_type(x.dtype()) : x.dtype());
   const Shape shape = without_last(x.shape(), 1);
   const Expr width = x.shape().back();
+  if (combine == Combine::kSum && is_constant(x, 1) && is_float(dtype)) return formula(*x.graph, dtype, shape, width);
   if (width == 0 || (width == 1 && gives_position)) {
     return constant(*x.graph, dtype, shape, int64_t{combine == Combine::kProduct ? 1 : 0});
   }
-  if (width == 1 || (x->is<op::Constant>() && !accumulates && !gives_position)) {
+  if ((width == 1 && combine != Combine::kSpread) || (x->is<op::Constant>() && !accumulates && !gives_position)) {
     return cast(pick(x, shape.size(), 0), dtype);
   }
   return add_node(*x.graph, op::Reduce{combine}, {x}, dtype, shape);
-}
-
-Value reduce(Combine combine, Value x, const Axes& axes, bool keep_axes) {
-  Axes order;
-  Axes reduced;
-  Shape flat;
-  Shape kept = x.shape();
-  Expr width = 1;
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0) {
-      order.push_back(axis);
-      flat.push_back(x.size(axis));
-    } else {
-      reduced.push_back(axis);
-      width = width * std::exchange(kept[axis], 1);
-    }
-  }
-  order.insert(order.end(), reduced.begin(), reduced.end());
-  flat.push_back(width);
-  const Value result = reduce_last_in_stages(combine, reshape(permute(x, order), flat));
-  return keep_axes ? reshape(result, kept) : result;
 }
 
 Value scan(Combine combine, Value x, size_t axis) {

@@ -3,6 +3,7 @@
 
 #include "codegen/graph/build.h"
 #include "codegen/graph/evaluate.h"
+#include "codegen/graph/layout.h"
 #include "codegen/support/error.h"
 
 namespace ingot {
@@ -119,11 +120,10 @@ std::optional<Value> hoist_above_transpose(Values operands, const Make& make) {
   if (!std::ranges::all_of(operands, [](Value x) { return x->is<op::View>() || x->inputs.empty(); })) return {};
   std::optional<Axes> order;
   for (const Value& x : operands) order = order ? order : memory_order(x);
+  for (const Value& x : operands) order = order ? order : transposed_order(*x.graph, x.id);
   if (!order) return std::nullopt;
-  Axes inverse(order->size());
-  for (size_t axis = 0; axis < order->size(); ++axis) inverse[(*order)[axis]] = axis;
   for (Value& x : operands) x = permute(x, *order);
-  return permute(make(operands), inverse);
+  return permute(make(operands), inverse_order(*order));
 }
 
 Value add_in_best_layout(const Op& op, const Values& operands, DType dtype) {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "codegen/graph/build.h"
+#include "codegen/graph/layout.h"
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
 
@@ -224,6 +225,15 @@ Value concat(const Values& all_parts, size_t axis) {
   if (parts.size() <= 1) return parts.empty() ? all_parts[0] : parts[0];
   Graph& graph = *parts[0].graph;
   if (const auto value = common_formula(parts, axis, shape)) return formula(graph, dtype, shape, *value);
+  const auto count = [&](Value part) { return example_value(element_count(part.shape()), graph.sizes); };
+  // Joining in the producers' layout lets them write their own slices.
+  if (const std::optional<Axes> order = transposed_order(graph, std::ranges::max(parts, {}, count).id)) {
+    const Axes inverse = inverse_order(*order);
+    Shape moved;
+    for (const size_t from : *order) moved.push_back(shape[from]);
+    for (Value& part : parts) part = permute(part, *order);
+    return permute(add_node(graph, op::Concat{inverse[axis]}, parts, dtype, moved), inverse);
+  }
   return add_node(graph, op::Concat{axis}, parts, dtype, shape);
 }
 

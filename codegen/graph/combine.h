@@ -7,7 +7,11 @@ namespace ingot {
 // What leaves a value unchanged when combined with it.
 Scalar identity_of(Combine combine, DType dtype);
 
-// As reduce_last, but a few very long rows are reduced in stretches first, so that every multiprocessor has work.
-Value reduce_last_in_stages(Combine combine, Value x);
+// Such rows are reduced in stretches first, so that every multiprocessor has work.
+bool has_few_long_rows(Value x, const Axes& axes);
+
+// Those of the axes that lie further out in memory than one that is kept, unless the rest form long runs. They are best
+// reduced first, with neighbouring threads on neighbouring results.
+Axes outer_axes(Value x, const Axes& axes);
 
 }  // namespace ingot

@@ -15,7 +15,8 @@ namespace ingot {
 
 using NodeId = int;
 
-enum class Combine : uint8_t { kReplace, kSum, kProduct, kMax, kMin, kArgMax, kArgMin };
+// kSpread, which only a Reduce takes, sums the squared distances from the mean.
+enum class Combine : uint8_t { kReplace, kSum, kProduct, kMax, kMin, kSpread, kArgMax, kArgMin };
 std::string_view format_as(Combine combine);
 
 // The operations. An index expression is written in the axis variables of the node's own shape.
@@ -64,6 +65,21 @@ struct Concat {
   size_t axis;
   bool operator==(const Concat&) const = default;
 };
+// Lowering turns a Concat into these two. A Piece is its input, stored in a buffer that it shares with the others of
+// its `whole`: each `run` elements lie together, `stride` apart, from `start` on.
+struct Piece {
+  int whole;
+  Expr start;
+  Expr run;
+  Expr stride;
+  bool operator==(const Piece&) const = default;
+};
+
+// That buffer, once the pieces that are its inputs are in it. Whatever else it holds must not be read.
+struct Assembly {
+  bool operator==(const Assembly&) const = default;
+};
+
 // An index that also uses loaded positions: g0 is the element of the first index tensor, in [0, bounds[0]).
 // A position out of bounds is reported to the caller, and its element reads as zero or is not written.
 struct Lookup {
@@ -144,8 +160,8 @@ struct Conv {
 }  // namespace op
 
 using Op = std::variant<op::Input, op::Weight, op::State, op::Constant, op::Formula, op::Elementwise, op::Cast,
-                        op::View, op::Concat, op::Gather, op::Scatter, op::Reduce, op::Scan, op::ArgSort, op::Matmul,
-                        op::External, op::Result, op::Softmax, op::Attention, op::Conv>;
+                        op::View, op::Concat, op::Piece, op::Assembly, op::Gather, op::Scatter, op::Reduce, op::Scan,
+                        op::ArgSort, op::Matmul, op::External, op::Result, op::Softmax, op::Attention, op::Conv>;
 
 // Where in the user's model a node came from.
 struct Origin {

@@ -15,7 +15,7 @@ std::string describe_lookup(const op::Lookup& lookup) {
 }  // namespace
 
 std::string_view format_as(Combine combine) {
-  constexpr std::array kNames = {"replace", "sum", "product", "max", "min", "argmax", "argmin"};
+  constexpr std::array kNames = {"replace", "sum", "product", "max", "min", "spread", "argmax", "argmin"};
   return kNames.at(static_cast<size_t>(combine));
 }
 
@@ -35,6 +35,10 @@ std::string describe(const Op& op) {
             return fmt::format("view [{}]{}", join(o.index), o.valid == 1 ? "" : fmt::format(" if {}", o.valid));
           },
           [](const op::Concat& o) { return fmt::format("concat {}", o.axis); },
+          [](const op::Piece& o) {
+            return fmt::format("piece of {} start={} run={} stride={}", o.whole, o.start, o.run, o.stride);
+          },
+          [](const op::Assembly&) { return std::string("assembly"); },
           [](const op::Gather& o) { return "gather " + describe_lookup(o); },
           [](const op::Scatter& o) { return fmt::format("scatter {} {}", o.combine, describe_lookup(o)); },
           [](const op::Reduce& o) { return fmt::format("reduce {}", o.combine); },
@@ -49,7 +53,9 @@ std::string describe(const Op& op) {
                                o.masked_rows_are_zero ? "" : " plain_softmax");
           },
           [](const op::Conv& o) {
-            return fmt::format("conv stride=[{}] padding=[{}] dilation=[{}] groups={}{}", join(o.stride), join(o.padding), join(o.dilation), o.groups, o.more_padding.empty() ? "" : fmt::format(" more_padding=[{}]", join(o.more_padding)));
+            return fmt::format("conv stride=[{}] padding=[{}] dilation=[{}] groups={}{}", join(o.stride),
+                               join(o.padding), join(o.dilation), o.groups,
+                               o.more_padding.empty() ? "" : fmt::format(" more_padding=[{}]", join(o.more_padding)));
           },
       },
       op);

@@ -66,6 +66,19 @@ class NodeVerifier {
     check(total == node_.shape[o.axis], "its parts do not add up");
   }
 
+  void operator()(const op::Piece&) const {
+    check_same_shape();
+    check(node_.dtype == input(0).dtype, "it has another type than its input");
+  }
+
+  void operator()(const op::Assembly&) const {
+    check(!node_.inputs.empty(), "it has no pieces");
+    for (size_t i = 0; i < node_.inputs.size(); ++i) {
+      check(input(i).is<op::Piece>() && input(i).dtype == node_.dtype, "an input is not a piece of its type");
+      check(input(i).as<op::Piece>()->whole == input(0).as<op::Piece>()->whole, "its pieces are of different wholes");
+    }
+  }
+
   void operator()(const op::Gather& o) const { check_lookup(o, 1, node_.shape); }
   void operator()(const op::Scatter& o) const {
     check(node_.inputs.size() >= 2, "it has too few inputs");

@@ -6,5 +6,8 @@ cc_library(
         "//codegen/driver:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = ["//codegen/graph"],
+    deps = [
+        "//codegen/graph",
+        "//codegen/graph/math",
+    ],
 )

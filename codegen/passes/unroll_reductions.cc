@@ -20,6 +20,10 @@ Value tap_of(Value windows, int64_t tap) {
 bool has_contiguous_rows(Value x) {
   if (is_padding(x)) x = x.input(1);
   if (!x->is<op::View>() || x.rank() == 0) return false;
+  // Several taps would have the looked-up rows stored first.
+  Value source = x.input(0);
+  while (source->is<op::Cast, op::Elementwise, op::View>() && !is_padding(source)) source = source.input(0);
+  if (source->is<op::Gather>()) return false;
   const auto along = linear_in(flatten(x->as<op::View>()->index, x.input(0).shape()), axis_name(x.rank() - 1));
   return along && along->slope == 1;
 }

@@ -9,10 +9,9 @@ namespace ingot {
 namespace {
 
 Normalized standardize(Value x, const Axes& axes, double epsilon) {
-  const Value centre = mean(x, axes, true);
-  const Value centred = x - centre;
-  const Value scale = unary(ScalarOp::rsqrt, mean(centred * centred, axes, true) + epsilon);
-  return {centred * scale, centre, scale};
+  const auto [variance, centre] = variance_and_mean(x, axes, 0, true);
+  const Value scale = unary(ScalarOp::rsqrt, variance + epsilon);
+  return {(x - centre) * scale, centre, scale};
 }
 
 Value apply_affine(Value x, const Affine& affine, bool per_channel) {
@@ -45,10 +44,20 @@ Normalized group_norm(Value x, Expr groups, double epsilon, const Affine& affine
   Shape grouped = x.shape();
   grouped.at(1) = floor_div(x.size(1), groups);
   grouped.insert(grouped.begin() + 1, groups);
-  const auto [normal, centre, scale] =
-      standardize(reshape(x, grouped), trailing_axes(x.rank() - 1, x.rank() + 1), epsilon);
-  return {apply_affine(reshape(normal, x.shape()), affine, true), reshape(centre, {x.size(0), groups}),
-          reshape(scale, {x.size(0), groups})};
+  const Axes axes = trailing_axes(x.rank() - 1, x.rank() + 1);
+  const Normalized normal = standardize(reshape(x, grouped), axes, epsilon);
+  Normalized result{apply_affine(reshape(normal.result, x.shape()), affine, true),
+                    reshape(normal.mean, {x.size(0), groups}), reshape(normal.scale, {x.size(0), groups})};
+  if (has_plain_rows(reshape(x, grouped), axes)) return result;
+  // A second kernel applies the statistics, and takes one factor and one offset for each channel, as PyTorch's does.
+  Shape channels = {x.size(0), x.size(1)};
+  channels.resize(x.rank(), 1);
+  const auto by_channel = [&](Value of_group) {
+    return reshape(broadcast_to(unsqueeze(of_group, 2), {grouped[0], grouped[1], grouped[2]}), channels);
+  };
+  const Value factor = apply_affine(by_channel(result.scale), {affine.weight, {}}, true);
+  result.result = x * factor + apply_affine(-(by_channel(result.mean) * factor), {{}, affine.bias}, true);
+  return result;
 }
 
 Value batch_norm(Value x, Value mean, Value variance, double epsilon, const Affine& affine) {

@@ -1,12 +1,62 @@
 #include "codegen/graph/math/ordering.h"
 
+#include <bit>
+#include <cmath>
 #include <ranges>
 
+#include "codegen/graph/combine.h"
 #include "codegen/graph/math/axes.h"
 #include "codegen/graph/math/elementwise.h"
 #include "codegen/graph/math/indexing.h"
+#include "codegen/graph/math/reductions.h"
 
 namespace ingot {
+
+namespace {
+
+// How many neighbours a search for the first k of a row judges by their best; 0 where a sort costs less.
+int64_t chunk_length(Value x, Expr k) {
+  constexpr int64_t kShortRow = 256;
+  constexpr int64_t kSortedByOneBlock = 4096;
+  constexpr int64_t kFewElements = 1 << 19;
+  const auto example = [&](Expr e) { return example_value(e, x.graph->sizes); };
+  const int64_t width = example(x.shape().back());
+  const int64_t ratio = width / std::max<int64_t>(example(k), 1);
+  if (width <= kShortRow || ratio < 32 ||
+      (width <= kSortedByOneBlock && example(element_count(x.shape())) < kFewElements))
+    return 0;
+  return std::clamp(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::sqrt(ratio)))), int64_t{8},
+                    int64_t{128});
+}
+
+// NaN sorts as the largest value, but wins a minimum.
+Value best_of_chunks(Value chunks, bool largest) {
+  if (largest || !is_float(chunks.dtype())) return reduce_last(largest ? Combine::kMax : Combine::kMin, chunks);
+  const Value least = reduce_last(Combine::kMin, where(is_nan(chunks), HUGE_VAL, chunks));
+  return where(reduce_last(Combine::kProduct, is_nan(chunks)), NAN, least);
+}
+
+// The first k of a row lie in its best k chunks. Those are searched in their own order, which keeps ties stable.
+Value first_places(Value x, Expr k, bool largest) {
+  const size_t last = x.rank() - 1;
+  const int64_t length = chunk_length(x, k);
+  if (length == 0) return slice(argsort(x, last, largest), last, 0, k);
+  const Expr count = ceil_div(x.size(last), length);
+  const Scalar worst =
+      !largest && is_float(x.dtype()) ? Scalar(NAN) : identity_of(largest ? Combine::kMax : Combine::kMin, x.dtype());
+  const Value best = best_of_chunks(windows(x, last, {{length, count, length}}, worst), largest);
+  const Value chosen = sorted_with_order(first_places(best, min(k, count), largest), last, false)[0];
+  const Value spread = unsqueeze(chosen, last + 1) * static_cast<double>(length) + positions(*x.graph, {length}, 0);
+  Shape shape = x.shape();
+  shape[last] = chosen.size(last) * length;
+  const Value places = reshape(spread, shape);
+  const Value final_place = number_like(places, x.size(last) - 1);
+  const Value elements = take_along(x, last, smaller(places, final_place));
+  const Value candidates = where(is_at_most(places, final_place), elements, constant_like(elements, worst));
+  return take_along(places, last, first_places(candidates, k, largest));
+}
+
+}  // namespace
 
 Values sorted_with_order(Value x, size_t axis, bool descending) {
   const Value order = argsort(x, axis, descending);
@@ -14,11 +64,10 @@ Values sorted_with_order(Value x, size_t axis, bool descending) {
 }
 
 Values top_k(Value x, size_t axis, Expr k, bool largest) {
-  Value order = argsort(x, axis, largest);
-  if (x.rank() > 0) {
-    x.graph->require_at_run_time(at_least(x.size(axis), k), "topk's k must not exceed its axis");
-    order = slice(order, axis, 0, k);
-  }
+  if (x.rank() == 0) return sorted_with_order(x, axis, largest);
+  x.graph->require_at_run_time(at_least(x.size(axis), k), "topk's k must not exceed its axis");
+  const size_t last = x.rank() - 1;
+  const Value order = move_axis(first_places(move_axis(x, axis, last), k, largest), last, axis);
   return {take_along(x, axis, order), order};
 }
 

@@ -9,6 +9,10 @@ namespace ingot {
 
 Value sum(Value x, const Axes& axes, bool keep_axes = false);
 Value mean(Value x, const Axes& axes, bool keep_axes = false);
+
+// Whether one kernel holds a row along these axes in registers, from its statistics to what is made of them.
+bool has_plain_rows(Value x, const Axes& axes);
+
 // The divisor is the count less `correction`.
 std::pair<Value, Value> variance_and_mean(Value x, const Axes& axes, double correction, bool keep_axes);
 Value vector_norm(Value x, double order, const Axes& axes, bool keep_axes = false);

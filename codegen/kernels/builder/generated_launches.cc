@@ -65,7 +65,7 @@ Launch launch_of(const Parts& parts) {
                 .condition = first.condition,
                 .layer = parts[0].layer,
                 .arithmetic = first.arithmetic,
-.problem = first.problem};
+                .problem = first.problem};
   for (const KernelText& part : parts) {
     launch.grid[0] = launch.grid[0] + part.description.blocks;
     launch.bytes = launch.bytes + part.bytes;
@@ -78,7 +78,7 @@ Launch launch_of(const Parts& parts) {
 }  // namespace
 
 bool GeneratedLaunches::can_join_last(const KernelText& kernel) const {
-  constexpr size_t kMostParts = 6;
+  constexpr size_t kMostParts = 32;
   if (!may_share_ || parts_.empty() || parts_.size() == kMostParts || launch_count_ != plan_.launches.size())
     return false;
   const KernelDescription& a = parts_[0].description;
@@ -86,9 +86,13 @@ bool GeneratedLaunches::can_join_last(const KernelText& kernel) const {
   if (!a.shares_launch || !b.shares_launch || a.threads != b.threads || a.header != b.header ||
       a.condition != b.condition)
     return false;
+  constexpr size_t kMostParameters = 400;
+  if (plan_.launches.back().arguments.size() + kernel.parameters.size() > kMostParameters) return false;
+  const std::vector<BufferUse> uses = launch_of({kernel}).uses();
   for (const BufferUse& earlier : plan_.launches.back().uses()) {
-    for (const BufferUse& later : launch_of({kernel}).uses()) {
-      if (earlier.buffer == later.buffer && (earlier.access != Access::kRead || later.access != Access::kRead))
+    for (const BufferUse& later : uses) {
+      // Two plain writes to one buffer are of different pieces.
+      if (earlier.buffer == later.buffer && (earlier.access != later.access || later.access == Access::kReadWrite))
         return false;
     }
   }

@@ -92,6 +92,11 @@ void TileWriter::store_member(NodeId id, Expr predicate) {
   if (buffer == builder_.lowering().storage.end()) return;
   const Node& node = graph_[id];
   const Member& member = members_.at(id);
+  if (const auto* piece = node.as<op::Piece>()) {
+    const Expr run = max(piece->run, 1);
+    const Expr offset = floor_div(member.position, run) * piece->stride + piece->start + mod(member.position, run);
+    return store(buffer->second, offset, predicate, member_value(id));
+  }
   // The store does the rounding.
   const bool only_rounds = node.is<op::Cast>() && is_half(node.dtype) && !node.as<op::Cast>()->saturate &&
                            compute_type(graph_[node.inputs[0]].dtype) == DType::kF32;
@@ -143,6 +148,7 @@ TileWriter::Operand TileWriter::compute(NodeId id, const Index& index, Expr pred
                   varies_of(element));
   }
   if (const auto* each = node.as<op::Elementwise>()) return compute_elementwise(node, each->op, index, predicate);
+  if (node.is<op::Piece>()) return value(node.inputs[0], index, predicate);
   if (const auto* parts = node.as<op::Concat>()) return compute_concat(node, parts->axis, index, predicate);
   if (const auto* change = node.as<op::Cast>()) {
     Operand from =

@@ -142,12 +142,21 @@ std::optional<TileWriter::Run> TileWriter::contiguous_run(Expr offset, Expr pred
   return Run{linear->rest + window_->first, aligned};
 }
 
+std::optional<Expr> TileWriter::aligned_start(Expr offset, Expr predicate, DType dtype) const {
+  const std::optional<Run> run = contiguous_run(offset, predicate, dtype);
+  return run && run->aligned ? std::optional(run->start) : std::nullopt;
+}
+
+int TileWriter::pack_alignment(DType dtype) const { return std::min(kWidestAccess, options_.lanes * byte_size(dtype)); }
+
 TileWriter::Operand TileWriter::load(BufferId id, Expr offset, Expr predicate) {
   const Load key{id, offset, predicate};
   if (const auto found = loaded_.find(key); found != loaded_.end()) return found->second;
   const Buffer& buffer = builder_.lowering().plan.buffers.at(id);
   const bool early = options_.hoist_loads && is_known_early(offset) && is_known_early(predicate) &&
                      (options_.hoists_only_along.empty() || mentions(offset, options_.hoists_only_along));
+  if (const std::optional<Operand> given = early && options_.stands_in ? options_.stands_in(key) : std::nullopt)
+    return loaded_[key] = *given;
   const std::string& looped = options_.loop_variable;
   const bool is_fixed =
       looped.empty() ? buffer.role == Role::kWeight : !mentions(offset, looped) && !mentions(predicate, looped);
@@ -163,8 +172,7 @@ TileWriter::Operand TileWriter::load(BufferId id, Expr offset, Expr predicate) {
   const char* constant = section == kLoads && !looped.empty() ? "" : "const ";
   std::string text;
   if (const std::optional<Run> run = contiguous_run(offset, predicate, buffer.dtype)) {
-    const std::string pointer =
-        builder_.pointer(id, Access::kRead, std::min(kWidestAccess, options_.lanes * byte_size(buffer.dtype)));
+    const std::string pointer = builder_.pointer(id, Access::kRead, pack_alignment(buffer.dtype));
     const std::string start = builder_.text(run->start);
     const std::string pack = fmt::format("Pack<{}, {}>", element, options_.lanes);
     const std::string read =
@@ -189,17 +197,17 @@ TileWriter::Operand TileWriter::load(BufferId id, Expr offset, Expr predicate) {
 
 void TileWriter::store(BufferId id, Expr offset, Expr predicate, const Operand& value, Access access) {
   const DType dtype = builder_.lowering().plan.buffers.at(id).dtype;
-  const std::optional<Run> run = contiguous_run(offset, predicate, dtype);
-  if (!run || !run->aligned) {
+  const std::optional<Expr> start = aligned_start(offset, predicate, dtype);
+  if (!start) {
     statement(fmt::format("{}[{}] = convert<{}>({});", builder_.pointer(id, access), builder_.text(offset),
                           info(dtype).kernel_type, value.text),
               predicate, varies_of(offset) | value.varies);
     return;
   }
   const std::string lanes = lanes_of(value);
-  const int alignment = std::min(kWidestAccess, options_.lanes * byte_size(dtype));
+
   const std::string place =
-      fmt::format("{} + ({})", builder_.pointer(id, access, alignment), builder_.text(run->start));
+      fmt::format("{} + ({})", builder_.pointer(id, access, pack_alignment(dtype)), builder_.text(*start));
   const bool can_wait = in_chunk_loop_ && dtype == DType::kF32 && is_known_early(offset) && is_known_early(predicate);
   if (options_.stores_last && can_wait) {
     const std::string name = options_.prefix + std::to_string(defined_++);
@@ -220,8 +228,13 @@ void write_around_wait(CodeWriter& out, const TileWriter& tile) {
   out.lines(tile.code(TileWriter::kBody));
 }
 
+void write_in_order(CodeWriter& out, const TileWriter& tile) {
+  for (const auto section : {TileWriter::kSetUp, TileWriter::kWeightLoads, TileWriter::kLoads, TileWriter::kBody})
+    out.lines(tile.code(section));
+}
+
 std::string reducer_type(Combine combine, DType type) {
-  constexpr std::array kNames = {"", "Sum", "Product", "Max", "Min", "ArgMax", "ArgMin"};
+  constexpr std::array kNames = {"", "Sum", "Product", "Max", "Min", "Deviation", "ArgMax", "ArgMin"};
   return fmt::format("{}<{}>", kNames.at(static_cast<size_t>(combine)), info(type).kernel_type);
 }
 

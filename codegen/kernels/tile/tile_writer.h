@@ -22,6 +22,13 @@ class TileWriter {
     DType type = DType::kBool;
   };
 
+  struct Load {
+    BufferId buffer;
+    Expr offset;
+    Expr predicate;
+    auto operator<=>(const Load&) const = default;
+  };
+
   struct Options {
     int chunks = 1;
     int lanes = 1;
@@ -37,14 +44,8 @@ class TileWriter {
     bool stores_last = false;
     // If it names a loop's variable, kLoads has the loads that depend on that, and kWeightLoads those that do not.
     std::string loop_variable = {};
-  };
-
-  struct Load {
-    BufferId buffer;
-    Expr offset;
-    Expr predicate;
-
-    auto operator<=>(const Load&) const = default;
+    // May give the value of a load whose address is known up front, in place of that load.
+    std::function<std::optional<Operand>(const Load&)> stands_in = {};
   };
 
   TileWriter(KernelBuilder& builder, Options options);
@@ -77,6 +78,10 @@ class TileWriter {
   // Loads and checks a lookup's positions. Returns the index that they give, and where they are all in bounds.
   std::pair<Index, Expr> resolve(const Node& node, const op::Lookup& lookup, const Index& index, Expr predicate);
 
+  // Where the lanes start, if they are neighbours in memory that one aligned access reaches.
+  std::optional<Expr> aligned_start(Expr offset, Expr predicate, DType dtype) const;
+  int pack_alignment(DType dtype) const;
+  Operand load(BufferId buffer, Expr offset, Expr predicate);
   void store(BufferId buffer, Expr offset, Expr predicate, const Operand& value, Access access = Access::kWrite);
   // Stores the member if it has a buffer.
   void store_member(NodeId id, Expr predicate);
@@ -122,7 +127,7 @@ class TileWriter {
   Operand member_value(NodeId id);
   // What readers get of a computed value. A store rounds by itself.
   Operand rounded(NodeId id, const Operand& computed);
-  Operand load(BufferId buffer, Expr offset, Expr predicate);
+
   Operand compute_elementwise(const Node& node, ScalarOp op, const Index& index, Expr predicate);
   Operand compute_concat(const Node& node, size_t axis, const Index& index, Expr predicate);
   std::optional<Run> contiguous_run(Expr offset, Expr predicate, DType dtype) const;
@@ -163,6 +168,9 @@ class TileWriter {
 
 // Writes a tile's code with the wait for earlier kernels after its loads of weights.
 void write_around_wait(CodeWriter& out, const TileWriter& tile);
+
+// Writes all of a tile's code, in a kernel that has waited.
+void write_in_order(CodeWriter& out, const TileWriter& tile);
 
 // The name of reduce.h's reducer for elements of the given type.
 std::string reducer_type(Combine combine, DType type);

@@ -55,6 +55,45 @@ INGOT_DEVICE uint32_t round_pair(float first, float second) {
   return pair;
 }
 
+INGOT_DEVICE uint32_t fetch_and_add(uint32_t* counter, uint32_t step) { return atomicAdd(counter, step); }
+
+// Whether one instruction adds N neighbouring elements to global memory.
+template <class T, int N>
+constexpr bool kAddsAtomically = (N == 1 && sizeof(T) >= 4) || (kSame<T, f16> && N == 2)
+#if __CUDA_ARCH__ >= 900
+                                 || (kSame<T, float> && N == 4) || (kIsHalf<T> && (N == 2 || N == 8))
+#endif
+    ;
+
+template <class T, class Value, int N>
+INGOT_DEVICE void add_atomically(T* first, const Value (&values)[N]) {
+  const size_t to = __cvta_generic_to_global(first);
+  if constexpr (kIsHalf<T>) {
+    uint32_t pairs[N / 2];
+    INGOT_EACH (i, N / 2) pairs[i] = round_pair<T>(values[2 * i], values[2 * i + 1]);
+#define INGOT_ADD_PAIRS(TYPE)                                                                                        \
+  if constexpr (N == 2) asm volatile("red.global.add.noftz." TYPE " [%0], %1;" ::"l"(to), "r"(pairs[0]) : "memory"); \
+  if constexpr (N == 8)                                                                                              \
+    asm volatile("red.global.add.noftz.v4." TYPE " [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(pairs[0]), "r"(pairs[1]), \
+                 "r"(pairs[2]), "r"(pairs[3])                                                                        \
+                 : "memory");
+    if constexpr (kSame<T, f16>) {
+      INGOT_ADD_PAIRS("f16x2")
+    } else {
+      INGOT_ADD_PAIRS("bf16x2")
+    }
+#undef INGOT_ADD_PAIRS
+  } else if constexpr (N == 4) {
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(values[0]), "f"(values[1]),
+                 "f"(values[2]), "f"(values[3])
+                 : "memory");
+  } else if constexpr (kSame<T, i64>) {
+    atomicAdd(reinterpret_cast<unsigned long long*>(first), values[0]);
+  } else {
+    atomicAdd(first, values[0]);
+  }
+}
+
 }  // namespace ingot_device
 
 #include "cuda_mma.cuh"

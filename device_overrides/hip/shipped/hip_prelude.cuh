@@ -33,6 +33,17 @@ INGOT_DEVICE Word compare_and_swap(Word* word, Word expected, Word desired) {
   return expected;
 }
 
+INGOT_DEVICE uint32_t fetch_and_add(uint32_t* counter, uint32_t step) {
+  return __hip_atomic_fetch_add(counter, step, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+// Whether one instruction adds N neighbouring elements to global memory.
+template <class T, int N>
+constexpr bool kAddsAtomically = false;
+
+template <class T, class Value, int N>
+INGOT_DEVICE void add_atomically(T* first, const Value (&values)[N]);
+
 // A kernel starts only once the one before it has ended.
 INGOT_DEVICE void wait_for_earlier_kernels() {}
 INGOT_DEVICE void let_next_kernel_start() {}

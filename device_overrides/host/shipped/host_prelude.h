@@ -42,6 +42,15 @@ Word compare_and_swap(Word* word, Word expected, Word desired) {
   return found;
 }
 
+inline uint32_t fetch_and_add(uint32_t* counter, uint32_t step) { return std::exchange(*counter, *counter + step); }
+
+// Whether one instruction adds N neighbouring elements to global memory.
+template <class T, int N>
+constexpr bool kAddsAtomically = false;
+
+template <class T, class Value, int N>
+void add_atomically(T* first, const Value (&values)[N]);
+
 inline void wait_for_earlier_kernels() {}
 inline void let_next_kernel_start() {}
 inline float quick_exp2(float x) { return exp2f(x); }

@@ -1,4 +1,4 @@
-// Reductions and scans across the threads that share a row. The order is fixed, so results repeat bit for bit.
+// Reductions across the threads that share a row. The order is fixed, so results repeat bit for bit.
 #pragma once
 
 #include "tile.h"
@@ -33,6 +33,31 @@ INGOT_REDUCER(Max, lowest<T>(), op::maximum)
 INGOT_REDUCER(Min, highest<T>(), op::minimum)
 #undef INGOT_REDUCER
 
+// The sum of squared distances from the mean, in one pass in which nothing cancels.
+template <class T>
+struct Deviation {
+  T count, mean, squares;
+
+  static INGOT_DEVICE Deviation empty() { return {0, 0, 0}; }
+  static INGOT_DEVICE T inverse(T a) {
+    if constexpr (sizeof(T) == 4) return quick_reciprocal(a);
+    if constexpr (sizeof(T) != 4) return 1 / a;
+  }
+  INGOT_DEVICE void add(T element, i64 = 0) {
+    const T step = element - mean;
+    count += 1;
+    mean = count == 1 ? element : mean + step * inverse(count);
+    squares += step * (element - mean);
+  }
+  INGOT_DEVICE void merge(const Deviation& other) {
+    if (other.count == 0) return;
+    const T step = other.mean - mean;
+    const T share = count == 0 ? 1 : other.count * inverse(count + other.count);
+    *this = {count + other.count, mean + step * share, squares + other.squares + step * count * (step * share)};
+  }
+  INGOT_DEVICE T result() const { return squares; }
+};
+
 // Adding in pairs rounds each element fewer times than adding one after another.
 template <int N, int First = 0, int Count = N, class T>
 INGOT_DEVICE T sum_in_pairs(const T (&values)[N]) {
@@ -64,16 +89,20 @@ using ArgMax = ArgExtreme<T, true>;
 template <class T>
 using ArgMin = ArgExtreme<T, false>;
 
+template <class Reducer>
+INGOT_DEVICE Reducer of_partner(Reducer own, int lane_mask) {
+  constexpr int kWords = (sizeof(Reducer) + 3) / 4;
+  uint32_t words[kWords] = {};
+  memcpy(words, &own, sizeof own);
+  INGOT_EACH (i, kWords) words[i] = shuffle_xor(words[i], lane_mask);
+  memcpy(&own, words, sizeof own);
+  return own;
+}
+
 template <int Lanes, class Reducer>
 INGOT_DEVICE Reducer reduce_lanes(Reducer own) {
-  constexpr int kWords = (sizeof(Reducer) + 3) / 4;
   if constexpr (Lanes > 1) {
-    uint32_t words[kWords] = {};
-    memcpy(words, &own, sizeof own);
-    INGOT_EACH (i, kWords) words[i] = shuffle_xor(words[i], Lanes / 2);
-    Reducer other;
-    memcpy(&other, words, sizeof other);
-    own.merge(other);
+    own.merge(of_partner(own, Lanes / 2));
     return reduce_lanes<Lanes / 2>(own);
   } else {
     return own;
@@ -111,57 +140,6 @@ INGOT_DEVICE Reducer reduce_interleaved(Reducer own) {
     INGOT_EACH (i, RowThreads - 1) own.merge(of_thread[threadIdx.x % kRows + (i + 1) * kRows]);
   }
   return own;
-}
-
-// One block scans one row: each thread totals a stretch, and then repeats it from the total before it.
-template <class Reducer, int Threads, class Index, class Read, class T>
-INGOT_DEVICE void scan_row(Index width, Read read, T* out) {
-  __shared__ Reducer totals[Threads];
-  const Index stretch = (width + Threads - 1) / Threads;
-  const Index begin = min_of(width, Index(threadIdx.x) * stretch);
-  const Index end = min_of(width, begin + stretch);
-  Reducer running = Reducer::empty();
-  for (Index i = begin; i < end; ++i) running.add(read(i));
-  totals[threadIdx.x] = running;
-  __syncthreads();
-  if (begin == end) return;
-  running = Reducer::empty();
-  for (unsigned earlier = 0; earlier < threadIdx.x; ++earlier) running.merge(totals[earlier]);
-  for (Index i = begin; i < end; ++i) {
-    running.add(read(i));
-    out[i] = convert<T>(running.result());
-  }
-}
-
-template <int Bytes>
-struct SwappableWord {
-  using Type = uint32_t;
-};
-template <>
-struct SwappableWord<8> {
-  using Type = uint64_t;
-};
-
-// Combines `value` into memory, for any element size, by swapping the aligned word that holds it.
-template <class Reducer, class T, class Value>
-INGOT_DEVICE void combine_atomically(T* element, Value value) {
-  using Word = typename SwappableWord<sizeof(T)>::Type;
-  const size_t skew = reinterpret_cast<uintptr_t>(element) % sizeof(Word);
-  Word* word = reinterpret_cast<Word*>(reinterpret_cast<char*>(element) - skew);
-  const Word mask = ~Word{0} >> (8 * (sizeof(Word) - sizeof(T))) << (8 * skew);
-  for (Word seen = 0;;) {
-    const Word own_bits = seen >> (8 * skew);
-    T own;
-    memcpy(&own, &own_bits, sizeof own);
-    Reducer running{widen(own)};
-    running.add(value);
-    own = convert<T>(running.result());
-    Word new_bits = 0;
-    memcpy(&new_bits, &own, sizeof own);
-    const Word found = compare_and_swap(word, seen, (seen & ~mask) | new_bits << (8 * skew));
-    if (found == seen) return;
-    seen = found;
-  }
 }
 
 }  // namespace ingot_device

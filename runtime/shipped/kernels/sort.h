@@ -1,63 +1,145 @@
-// A stable merge sort of positions by their keys. One kernel orders short runs, and each launch of another doubles
-// them.
 #pragma once
 
-#include "tile.h"
+// Stable sorts of a row's positions by its elements: by counting for short rows, and otherwise by radix.
+
+#include "scan.h"
 
 namespace ingot_device {
 
-// NaN is the largest value.
+template <bool Wide>
+struct SortKeyOf {
+  using Type = uint32_t;
+};
+template <>
+struct SortKeyOf<true> {
+  using Type = uint64_t;
+};
+template <class T>
+using SortKey = typename SortKeyOf<sizeof(T) == 8>::Type;
+
+// An unsigned number with the element's place in the order. NaN is the largest value, and -0 equals 0.
 template <bool Descending, class T>
-INGOT_DEVICE bool sorts_before(T first, T second) {
-  const auto a = widen(Descending ? second : first);
-  const auto b = widen(Descending ? first : second);
-  return a < b || (b != b && a == a);
+INGOT_DEVICE SortKey<T> sort_key(T element) {
+  using Key = SortKey<T>;
+  constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
+  constexpr Key kAll = kSign | (kSign - 1);
+  Key key = 0;
+  memcpy(&key, &element, sizeof element);
+  if constexpr (kIsReal<T> || kIsHalf<T>) {
+    const auto value = widen(element);
+    key = value != value ? kAll : (value < 0 ? key ^ kAll : key | kSign);
+  } else if constexpr (op::kIsSigned<T>) {
+    key ^= kSign;
+  }
+  return Descending ? key ^ kAll : key;
 }
 
-// Merges go back and forth between two buffers. This says which holds runs of a length, if the last is to be the
-// result.
-template <class Index>
-INGOT_DEVICE bool runs_are_in_result(Index width, i64 run) {
-  bool in_result = true;
-  for (; run < width; run *= 2) in_result = !in_result;
-  return in_result;
-}
-
-// Writes `position` where its element belongs within its run, by counting the elements that sort before it.
-template <bool Descending, int Run, class Index, class T>
-INGOT_DEVICE void place_in_run(const T* row, Index width, Index position, i64* order) {
-  const Index begin = position / Run * Run;
-  const T own = row[position];
-  Index rank = begin;
-  for (Index i = begin; i < min_of(width, begin + Run); ++i) {
-    rank += i < position ? !sorts_before<Descending>(own, row[i]) : sorts_before<Descending>(row[i], own);
+// Writes `position` where its element belongs, by counting the elements that sort before it.
+template <bool Descending, class Index, class T>
+INGOT_DEVICE void place_by_counting(const T* row, Index width, Index position, i64* order) {
+  const auto own = sort_key<Descending>(row[position]);
+  Index rank = 0;
+  for (Index i = 0; i < width; ++i) {
+    const auto other = sort_key<Descending>(row[i]);
+    rank += other < own || (other == own && i < position);
   }
   order[rank] = position;
 }
 
-// Writes up to Count results of merging two neighbouring runs, starting at `first`.
-template <bool Descending, int Count, class T>
-INGOT_DEVICE void merge_runs(const T* row, i64 width, i64 run, i64 first, const i64* from, i64* to) {
-  const i64 begin = first / (2 * run) * (2 * run);
-  const i64 middle = min_of(width, begin + run);
-  const i64 end = min_of(width, middle + run);
-  const auto right_goes_first = [&](i64 left, i64 right) {
-    return sorts_before<Descending>(row[from[right]], row[from[left]]);
-  };
-  // A binary search finds how far each run has been used when the merge reaches `first`.
-  i64 left = max_of(begin, first - (end - middle));
-  for (i64 most = min_of(first, middle); left < most;) {
-    const i64 probe = (left + most) / 2;
-    if (right_goes_first(probe, middle + first - probe - 1)) {
-      most = probe;
-    } else {
-      left = probe + 1;
+constexpr int kKeysOfThread = 8;
+constexpr int kByteValues = 256;
+
+// Sorts a tile in shared memory, four bits at a time. The keys stay where they are, and their places move.
+template <class Key, int Threads>
+struct TileSort {
+  static constexpr int kSize = Threads * kKeysOfThread;
+
+  template <class Read>
+  INGOT_DEVICE void sort(int count, Read read, int first_bit, int end_bit) {
+    INGOT_EACH (i, kKeysOfThread) {
+      const int at = i * Threads + static_cast<int>(threadIdx.x);
+      keys[at] = at < count ? read(at) : ~Key{0};
+      order[at] = static_cast<uint16_t>(at);
     }
+    __syncthreads();
+    for (int bit = first_bit; bit < end_bit; bit += 4) sort_by_digit(bit);
   }
-  i64 right = middle + first - left;
-  for (i64 at = first; at < min_of(end, first + Count); ++at) {
-    to[at] = from[left == middle || (right < end && right_goes_first(left, right)) ? right++ : left++];
+
+  INGOT_DEVICE void sort_by_digit(int bit) {
+    const Pack<uint16_t, kKeysOfThread> own = load<kKeysOfThread>(order + threadIdx.x * kKeysOfThread);
+    uint32_t digits[kKeysOfThread];
+    uint32_t ranks[kKeysOfThread];
+    uint64_t seen = 0;  // Four bits for each digit.
+    INGOT_EACH (i, kKeysOfThread) {
+      digits[i] = keys[own.at[i]] >> bit & 15;
+      ranks[i] = seen >> 4 * digits[i] & 15;
+      seen += uint64_t{1} << 4 * digits[i];
+    }
+    INGOT_EACH (digit, 8)
+      counts[digit * Threads + threadIdx.x] = (seen >> 4 * digit & 15) | (seen >> (4 * digit + 32) & 15) << 16;
+    __syncthreads();
+    Pack<uint32_t, 8> run = load<8>(counts + threadIdx.x * 8);
+    const auto lanes = scan_lanes<kWarpSize>(Sum<int>{static_cast<int>(sum_in_pairs(run.at))});
+    const auto warps = scan_warps<Threads>(lanes.total);
+    uint32_t before = lanes.before.value + warps.before.value + (static_cast<uint32_t>(warps.total.value) << 16);
+    INGOT_EACH (i, 8) {
+      const uint32_t count = run.at[i];
+      run.at[i] = before;
+      before += count;
+    }
+    *reinterpret_cast<Pack<uint32_t, 8>*>(counts + threadIdx.x * 8) = run;
+    __syncthreads();
+    INGOT_EACH (i, kKeysOfThread)
+      order[(counts[digits[i] % 8 * Threads + threadIdx.x] >> digits[i] / 8 * 16 & 0xffff) + ranks[i]] = own.at[i];
+    __syncthreads();
   }
+
+  Key keys[kSize];
+  // By digit and then by thread. The upper half of each word is for the digit that is 8 higher.
+  alignas(16) uint32_t counts[8 * Threads];
+  alignas(16) uint16_t order[kSize];
+};
+
+template <bool Descending, int Threads, class T>
+INGOT_DEVICE void sort_in_block(const T* row, int width, i64* order) {
+  __shared__ TileSort<SortKey<T>, Threads> tile;
+  tile.sort(width, [&](int at) { return sort_key<Descending>(row[at]); }, 0, 8 * sizeof(T));
+  for (int at = static_cast<int>(threadIdx.x); at < width; at += Threads) order[at] = tile.order[at];
+}
+
+// A long row takes three launches for each byte of its keys: this, a scan of its counts, and move_by_byte. The counts
+// lie by the byte's value and then by tile, so those of one tile are `tiles` apart.
+template <int Threads, class Read>
+INGOT_DEVICE void count_bytes(int count, Read read, int bit, int* counts, int tiles) {
+  __shared__ uint32_t seen[kByteValues];
+  if (threadIdx.x < kByteValues) seen[threadIdx.x] = 0;
+  __syncthreads();
+  decltype(read(0)) keys[kKeysOfThread];
+  INGOT_EACH (i, kKeysOfThread) keys[i] = read(min_of(i * Threads + static_cast<int>(threadIdx.x), count - 1));
+  INGOT_EACH (i, kKeysOfThread) {
+    if (i * Threads + static_cast<int>(threadIdx.x) < count) fetch_and_add(&seen[keys[i] >> bit & 255], 1);
+  }
+  __syncthreads();
+  if (threadIdx.x < kByteValues) counts[threadIdx.x * tiles] = static_cast<int>(seen[threadIdx.x]);
+}
+
+// Calls move(place in the tile, place in the row, key) for each element.
+template <int Threads, class Read, class Move>
+INGOT_DEVICE void move_by_byte(int count, Read read, int bit, const int* ends, int tiles, Move move) {
+  __shared__ TileSort<decltype(read(0)), Threads> tile;
+  __shared__ int shifts[kByteValues];
+  tile.sort(count, read, bit, bit + 8);
+  const auto byte_at = [&](int at) { return static_cast<int>(tile.keys[tile.order[at]] >> bit & 255); };
+  const auto for_each = [&](auto visit) {
+    INGOT_EACH (i, kKeysOfThread) {
+      if (const int at = i * Threads + static_cast<int>(threadIdx.x); at < count) visit(at);
+    }
+  };
+  for_each([&](int at) {
+    if (at + 1 == count || byte_at(at + 1) != byte_at(at)) shifts[byte_at(at)] = ends[byte_at(at) * tiles] - (at + 1);
+  });
+  __syncthreads();
+  for_each([&](int at) { move(int{tile.order[at]}, shifts[byte_at(at)] + at, tile.keys[tile.order[at]]); });
 }
 
 }  // namespace ingot_device
