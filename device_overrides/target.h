@@ -71,6 +71,7 @@ struct Target {
   // A typical part's peaks for memory and for 16-bit matrix products, for profiles; 0 where there is none.
   double bytes_per_microsecond = 0;
   double flops_per_microsecond = 0;
+  double scalar_share_of_peak = 1.0 / 14;  // What float32 multiply-adds reach of that.
   MemorySystem memory = {};
   WarpMatrixRates warp_rates = {};
   WgmmaRates wgmma_rates = {};

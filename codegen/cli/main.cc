@@ -100,6 +100,8 @@ void add_profile(CLI::App& app) {
                      "A safetensors file; the default is made-up values in the exported shapes");
   parser->add_option("--outputs", options->outputs, "Write the first run's outputs to this safetensors file");
   parser->add_option("--trace", options->trace, "Write a trace that Perfetto opens");
+  parser->add_flag("--overlapped", options->overlapped,
+                   "Time what each launch adds to a run, not each alone; this is slower");
   parser->add_option("--time-limit", options->time_limit, "Give up after this many seconds");
   parser->add_option("--device", options->device, "The GPU's number");
 }

@@ -7,15 +7,18 @@
 namespace ingot {
 namespace {
 
-void print_rows(const char* title, const std::vector<Timed>& rows, const Target& target) {
-  fmt::print("{:>9} {:>9} {:>9} {:>9}  {}\n", "us", "MB", "GFLOP", "roofline", title);
+std::string roofline_of(const Timed& row) {
+  if (row.least == 0) return "-";
+  return row.least > row.microseconds ? "cached" : fmt::format("{:.0f}%", 100 * row.least / row.microseconds);
+}
+
+void print_rows(const char* title, const std::vector<Timed>& rows) {
+  fmt::print("{:>9} {:>9} {:>8} {:>9} {:>9} {:>8}  {}\n", "us", "lost us", "launches", "MB", "GFLOP", "roofline",
+             title);
   for (const Timed& row : rows) {
-    const bool has_roof = target.bytes_per_microsecond > 0 && row.bytes > 0 && row.microseconds > 0;
-    const double floor =
-        has_roof ? std::max(row.bytes / target.bytes_per_microsecond, row.flops / target.flops_per_microsecond) : 0;
-    fmt::print("{:9.2f} {:9.2f} {:9.3f} {:>9}  {}{}\n", row.microseconds, row.bytes / 1e6, row.flops / 1e9,
-               has_roof ? fmt::format("{:.0f}%", 100 * floor / row.microseconds) : "-", to_comment(row.layer),
-               row.kernel.empty() ? "" : "  " + row.kernel);
+    fmt::print("{:9.2f} {:9.2f} {:8} {:9.2f} {:9.3f} {:>8}  {}{}\n", row.microseconds, row.lost(), row.launches,
+               row.bytes / 1e6, row.flops / 1e9, roofline_of(row), row.kernel.empty() ? "" : row.kernel + "  ",
+               to_comment(row.layer));
   }
   fmt::print("\n");
 }
@@ -40,9 +43,13 @@ void bench_command(const BenchOptions& options) {
 }
 
 void profile_command(const ProfileOptions& options) {
-  const auto [target, launches] = profile(options);
-  print_rows("launch", launches, target);
-  print_rows("layer", by_layer(launches), target);
+  const auto [launches, run_microseconds] = profile(options);
+  print_rows("kernel, and its first layer", by_kernel(launches));
+  print_rows("layer", by_layer(launches));
+  double total = 0;
+  for (const Timed& launch : launches) total += launch.microseconds;
+  fmt::print("total {:.2f} us in {} launches; a run, in which they overlap, takes {:.2f} us\n", total, launches.size(),
+             run_microseconds);
 }
 
 void tune_command(const TuneOptions& options) {

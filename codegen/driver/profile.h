@@ -1,6 +1,7 @@
 // Times each launch of a bundle.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,23 +15,32 @@ struct ProfileOptions {
   std::optional<std::string> inputs;
   std::optional<std::string> outputs;
   std::optional<std::string> trace;
+  bool overlapped = false;
   unsigned time_limit = 0;
   int device = 0;
 };
 
 struct Timed {
   std::string layer, kernel, problem;
-  double bytes = 0, flops = 0, microseconds = 0;
+  double bytes = 0, flops = 0;
+  double least = 0;  // The microseconds that memory or arithmetic needs at its peak; 0 where that is not known.
+  double microseconds = 0;
+  int launches = 1;
+
+  // What is read from the cache can beat memory's peak.
+  double lost() const { return least > 0 ? std::max(microseconds - least, 0.0) : 0; }
 };
 
 struct Profile {
-  Target target;
   std::vector<Timed> launches;
+  double run_microseconds = 0;
 };
 
 Profile profile(const ProfileOptions& options);
 
-// Repeated blocks count as one layer: "h.3.mlp" goes under "h.*.mlp". The last row is the total.
+// Both put first what loses most against its roofline.
+std::vector<Timed> by_kernel(const std::vector<Timed>& launches);
+// Repeated blocks count as one layer: "h.3.mlp" goes under "h.*.mlp".
 std::vector<Timed> by_layer(const std::vector<Timed>& launches);
 
 }  // namespace ingot

@@ -101,6 +101,15 @@ void Session::run_observed(const std::function<void(size_t, void* const*)>& obse
   synchronize();
 }
 
+std::optional<std::vector<double>> Session::time_launches(size_t count) {
+  const ingot_loader::Library& library = model_.library();
+  if (library->version < 2) return std::nullopt;
+  std::vector<double> microseconds(count);
+  library.check(library->run_timed(runner_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size(),
+                                   nullptr, microseconds.data(), count));
+  return microseconds;
+}
+
 NamedTensors Session::run(const NamedTensors& inputs) {
   set_inputs(inputs);
   enqueue();

@@ -17,6 +17,8 @@ class Session {
   // Copies the inputs to the device, and makes room for the outputs.
   void set_inputs(const NamedTensors& tensors);
   void enqueue() { runner_.run(inputs_, outputs_); }
+  // One run's microseconds for each of its launches; nothing if the library is too old to say.
+  std::optional<std::vector<double>> time_launches(size_t count);
   void synchronize() { runner_.synchronize(); }
   void limit_launches(size_t count) {
     model_.library().check(model_.library()->runner_limit_launches(runner_.get(), count));

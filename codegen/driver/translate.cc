@@ -35,6 +35,22 @@ ImportedModel import_file(const Path& input, OperatorClaims& claims) {
   }
 }
 
+// One warning for each reason, with the first layer that it holds for.
+std::vector<std::string> slow_work(const Plan& plan) {
+  std::map<std::string, std::vector<const Decision*>> by_reason;
+  for (const Decision& decision : plan.decisions) {
+    if (decision.is_slow) by_reason[join(decision.declined, "; ")].push_back(&decision);
+  }
+  std::vector<std::string> warnings;
+  for (const auto& [reason, all] : by_reason) {
+    warnings.push_back(
+        fmt::format("{} in {}{} falls to portable kernels on {}, and will be slow ({})", all[0]->operation,
+                    all[0]->layer.empty() ? "the top module" : to_comment(all[0]->layer),
+                    all.size() > 1 ? fmt::format(", like {} more,", all.size() - 1) : "", plan.target.name, reason));
+  }
+  return warnings;
+}
+
 Translation translate_plan(const Path& input, const std::string& name, const std::vector<Target>& targets,
                            Toolbox& toolbox) {
   const PlanFile file = read_plan(input);
@@ -84,6 +100,7 @@ Translation translate(const Path& input, const ModelOptions& options, const Comp
     const LowerOptions lowering{.user_executors = {&user_operators}, .fuse = !options.no_fusion, .tf32 = options.tf32};
     user_operators.record_decisions(
         result.bundle.plans.emplace_back(lower(result.graphs.model, target, result.tuning, lowering)));
+    print_warnings(slow_work(result.bundle.plans.back()));
   }
   print_warnings(toolbox.warnings());
   return result;

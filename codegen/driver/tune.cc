@@ -151,8 +151,9 @@ class Tuner {
   void measure(Trial& trial) const {
     const Path outputs = trial.folder / "outputs.safetensors";
     const Path trace = trial.folder / "trace.json";
-    Command command = {"profile", trial.folder.string(), "--outputs",    outputs.string(),
-                       "--trace", trace.string(),        "--time-limit", std::to_string(options_.time_limit)};
+    Command command = {"profile",      trial.folder.string(), "--overlapped",
+                       "--outputs",    outputs.string(),      "--trace",
+                       trace.string(), "--time-limit",        std::to_string(options_.time_limit)};
     if (options_.inputs) command.insert(command.end(), {"--inputs", *options_.inputs});
     run_tool(command, trial);
     if (!trial.failure.empty()) return;
@@ -164,7 +165,7 @@ class Tuner {
     for (const Json& event : Json(parse_json(read_file(trace), "the trace").at("traceEvents"))) {
       const std::string problem = event.at("args").at("problem");
       if (problem.empty()) continue;
-      trial.microseconds[problem] += event.at("args").at("added_us").get<double>();
+      trial.microseconds[problem] += event.at("dur").get<double>();
       ++launches[problem];
     }
     for (auto& [problem, total] : trial.microseconds) total /= launches[problem];

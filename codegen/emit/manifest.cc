@@ -54,6 +54,12 @@ Json describe_writes(const Plan& plan, const Launch& launch) {
   return list;
 }
 
+// Of the rate for 16-bit products.
+double share_of_peak(Arithmetic arithmetic, const Target& target) {
+  if (arithmetic == Arithmetic::kScalar) return target.scalar_share_of_peak;
+  return arithmetic == Arithmetic::kTf32 ? 0.5 : 1;
+}
+
 Json describe_plan(const Plan& plan) {
   Json kernels = Json::array();
   for (const Kernel& kernel : plan.kernels)
@@ -67,6 +73,7 @@ Json describe_plan(const Plan& plan) {
                         {"blocks", format_as(launch.grid[0] * launch.grid[1] * launch.grid[2])},
                         {"bytes", format_as(launch.bytes)},
                         {"flops", format_as(launch.flops)},
+                        {"share_of_peak", share_of_peak(launch.arithmetic, plan.target)},
                         {"problem", launch.problem},
                         {"writes", describe_writes(plan, launch)},
                         {"runs_on_example", example_value(launch.condition, plan.sizes) != 0}});

@@ -7,7 +7,8 @@ namespace {
 
 class BufferAssigner {
  public:
-  BufferAssigner(const Graph& graph, const Fusion& fusion, Plan& plan) : graph_(graph), fusion_(fusion), plan_(plan) {}
+  BufferAssigner(const Graph& graph, const Fusion& fusion, Plan& plan)
+      : graph_(graph), fusion_(fusion), plan_(plan), users_(graph.users()) {}
 
   Placement run() {
     for (size_t group = 0; group < fusion_.groups.size(); ++group) {
@@ -34,6 +35,7 @@ class BufferAssigner {
 
   void hold(NodeId id, BufferId buffer) {
     placement_.storage[id] = buffer;
+    holders_[buffer].push_back(id);
     if (last_read_.contains(id)) needed_until_[buffer] = std::max(needed_until_[buffer], last_read_.at(id));
   }
 
@@ -85,12 +87,28 @@ class BufferAssigner {
     return std::ranges::count_if(operands, reads_old) == 1 ? std::optional(old) : std::nullopt;
   }
 
+  // Whether all that is still to be read of a node lies apart from what a scatter writes, as keys do from values.
+  bool is_read_only_beside(NodeId id, const Node& writer) const {
+    const auto* write = writer.as<op::Scatter>();
+    return write != nullptr && std::ranges::all_of(users_[id], [&](NodeId user) {
+             if (graph_[user].is<op::Scatter>() && overwritten(user) == id)
+               return &graph_[user] == &writer || placement_.storage.contains(user);
+             const auto* seen = graph_[user].as<op::View>();
+             const auto overlap = [](Expr a, Expr b) {
+               return a.range().low <= b.range().high && b.range().low <= a.range().high;
+             };
+             return seen != nullptr && !std::ranges::equal(seen->index, write->index, overlap);
+           });
+  }
+
   // The buffer of the overwritten node, if nothing needs the old contents afterwards.
   std::optional<BufferId> reusable_destination(NodeId id, int group) const {
     const NodeId old = overwritten(id).value_or(-1);
-    if (!placement_.storage.contains(old) || destinations_.contains(old) || last_read_.at(old) != group)
-      return std::nullopt;
-    if (graph_[old].is<op::Assembly>() && assemblies_of(graph_[old].inputs[0]).size() > 1) return std::nullopt;
+    if (!placement_.storage.contains(old) || destinations_.contains(old)) return std::nullopt;
+    for (const NodeId holder : holders_.at(placement_.storage.at(old))) {
+      const bool is_needed = last_read_.contains(holder) && last_read_.at(holder) >= group + (holder == old ? 1 : 0);
+      if (is_needed && !is_read_only_beside(holder, graph_[id])) return std::nullopt;
+    }
     const Buffer& buffer = plan_.buffers[placement_.storage.at(old)];
     return buffer.role == Role::kTemporary || buffer.role == Role::kState ? std::optional(placement_.storage.at(old))
                                                                           : std::nullopt;
@@ -131,7 +149,9 @@ class BufferAssigner {
   const Graph& graph_;
   const Fusion& fusion_;
   Plan& plan_;
+  std::vector<std::vector<NodeId>> users_;
   Placement placement_;
+  std::map<BufferId, std::vector<NodeId>> holders_;
   std::map<NodeId, int> last_read_;
   std::map<BufferId, int> needed_until_;
   std::map<NodeId, BufferId> destinations_;

@@ -2,9 +2,9 @@
 #include "codegen/kernels/attention/attention.h"
 #include "codegen/kernels/gemm/contraction.h"
 #include "codegen/kernels/gemm/gemm.h"
+#include "codegen/kernels/operands/chunks.h"
 #include "codegen/kernels/operands/copied_tiles.h"
 #include "codegen/kernels/operands/tensor_maps.h"
-#include "codegen/kernels/operands/chunks.h"
 
 namespace ingot {
 namespace {
@@ -84,6 +84,8 @@ class HopperAttention final : public HopperExecutor {
 
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (Reason reason = check_tensor_cores(graph, id, target)) return reason;
+    const int64_t widest = std::max(graph[graph[id].inputs[0]].shape[3].range().high, graph[id].shape[3].range().high);
+    if (!is_half(graph[id].dtype) && widest > 128) return "in tf32 it takes heads of up to 128";
     return check_attention_sizes(graph, id);
   }
 

@@ -34,6 +34,15 @@ std::string summary(const Node& node) {
   return fmt::format("{} {}", split(describe(node.op), ' ')[0], describe_type(node.dtype, node.shape));
 }
 
+bool is_heavy_for(const Target& target, const Graph& graph, const Node& node) {
+  constexpr double kHeavyProducts = 5e8;
+  if (target.warp_matrices == WarpMatrices::none || !node.is<op::Matmul, op::Attention>()) return false;
+  const Shape& right = graph[node.inputs[1]].shape;
+  const auto example = [&](Expr size) { return static_cast<double>(example_value(size, graph.sizes)); };
+  return example(element_count(node.shape)) * example(node.is<op::Matmul>() ? right.back() : 2 * right[2]) >=
+         kHeavyProducts;
+}
+
 Graph decompose_unclaimed(const Graph& graph, const Executors& executors, Plan& plan) {
   return Rewriter::run(graph, [&](Rewriter& rewriter, NodeId id) -> std::optional<Value> {
     const Node& node = graph[id];
@@ -42,7 +51,8 @@ Graph decompose_unclaimed(const Graph& graph, const Executors& executors, Plan& 
     const Offer result = offer(executors, rewriter.target(), copy.id, plan.target);
     if (result.taker != nullptr) return copy;
     if (!result.declined.empty())
-      plan.decisions.push_back({node.origin.layer, summary(node), "decomposed", result.declined});
+      plan.decisions.push_back(
+          {node.origin.layer, summary(node), "decomposed", result.declined, is_heavy_for(plan.target, graph, node)});
     return decompose(copy);
   });
 }
@@ -93,8 +103,10 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
     }
     const Executor& executor = *claims.at(*group.anchor);
     if (group.count != 0) executor.lower(lowering, group);
-    plan.decisions.push_back({layer_of(graph, group), summary(graph[*group.anchor]), executor.name(),
-                              offer(executors, graph, *group.anchor, target).declined});
+    plan.decisions.push_back(
+        {layer_of(graph, group), summary(graph[*group.anchor]), executor.name(),
+         offer(executors, graph, *group.anchor, target).declined,
+         executor.name().starts_with("portable") && is_heavy_for(target, graph, graph[*group.anchor])});
   }
   for (const auto& [from, to] : placement.commits) generate_copy(lowering, from, to, plan.buffers[to].name);
   plan_memory(plan);

@@ -65,6 +65,7 @@ Value rebuild(Graph& graph, const Node& node, const Values& in) {
                         [&](const op::Reduce& o) { return reduce_last(o.combine, in[0]); },
                         [&](const op::Scan& o) { return scan(o.combine, in[0], node.shape.size() - 1); },
                         [&](const op::Attention& o) {
+                          if (o.has_spans || o.has_slots) return add_node(graph, o, in, in[0].dtype(), node.shape);
                           return attention(in[0], in[1], in[2], in.size() > 3 ? std::optional(in[3]) : std::nullopt, o);
                         },
                         [&](const op::External& o) {

@@ -36,6 +36,8 @@ Value constant_like(Value x, Scalar value);
 Value formula(Graph& graph, DType dtype, Shape shape, Expr value);
 // Of floats, -0 is not 0.
 bool is_constant(Value x, double value);
+// It says "yes" when it cannot tell.
+bool varies_along(Value x, size_t axis);
 // The elements of an integer or boolean formula or constant.
 std::optional<Expr> integer_formula(Value x);
 

@@ -37,13 +37,21 @@ Value repeat_heads(Value x, Expr heads) {
 Value attention_by_parts(Value node, const op::Attention& options) {
   Graph& graph = *node.graph;
   const Value q = node.input(0);
-  const Value k = repeat_heads(node.input(1), q.size(1));
-  const Value v = repeat_heads(node.input(2), q.size(1));
+  const auto of_batch = [&](Value x) {
+    if (!options.has_slots) return x;
+    const Shape own = {q.size(0), x.size(1), x.size(2), x.size(3)};
+    op::Lookup lookup{axis_variables(own), {x.size(0)}};
+    const Value slots =
+        view(node.input(node->inputs.size() - 1), own, {std::exchange(lookup.index[0], lookup_variable(0, x.size(0)))});
+    return gather(x, own, lookup, {slots});
+  };
+  const Value k = repeat_heads(of_batch(node.input(1)), q.size(1));
+  const Value v = repeat_heads(of_batch(node.input(2)), q.size(1));
   const DType wide = compute_type(q.dtype());
   const Shape shape = {q.size(0), q.size(1), q.size(2), k.size(2)};
   Value scores = add_node(graph, op::Matmul{}, {q, k}, wide, shape) * formula(graph, wide, {}, options.scale);
   const Value hidden = constant_like(scores, -INFINITY);
-  if (node->inputs.size() == 4) {
+  if (has_mask(node.node())) {
     const Value mask = node.input(3);
     scores = mask.dtype() == DType::kBool ? where(mask, scores, hidden) : scores + cast(mask, wide);
   }
@@ -51,7 +59,7 @@ Value attention_by_parts(Value node, const op::Attention& options) {
     const Index at = axis_variables(shape);
     scores = where(formula(graph, DType::kBool, shape, at_least(at[2], at[3])), scores, hidden);
   }
-  const bool zero_rows = options.masked_rows_are_zero && node->inputs.size() == 4;
+  const bool zero_rows = options.masked_rows_are_zero && has_mask(node.node());
   const Value weights = cast(softmax_by_parts(scores, zero_rows), v.dtype());
   return transpose(cast(matmul(weights, transpose(v, 2, 3)), node.dtype()), 1, 2);
 }
@@ -141,7 +149,8 @@ Value conv(Value x, Value weight, const op::Conv& options) {
   input_shape.back() = weight.shape().back() * options.groups;
   Shape shape = {x.size(0)};
   for (size_t i = 0; i < options.stride.size(); ++i) {
-    const Expr slack = x.size(1 + i) + options.padding[i] + options.end_padding(i) - (weight.size(1 + i) - 1) * options.dilation[i] - 1;
+    const Expr slack = x.size(1 + i) + options.padding[i] + options.end_padding(i) -
+                       (weight.size(1 + i) - 1) * options.dilation[i] - 1;
     x.graph->require_at_run_time(at_least(slack, 0), "a convolution's window must fit in its padded input");
     shape.push_back(floor_div(slack, options.stride[i]) + 1);
   }

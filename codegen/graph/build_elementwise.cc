@@ -75,14 +75,6 @@ std::optional<Value> drop_identity(ScalarOp op, const Values& x) {
   }
 }
 
-bool varies_along(Value x, size_t axis) {
-  const auto uses_axis = [&](Expr e) { return mentions(e, axis_name(axis)); };
-  if (const auto* seen = x->as<op::View>())
-    return uses_axis(seen->valid) || std::ranges::any_of(seen->index, uses_axis);
-  if (const auto* known = x->as<op::Formula>()) return uses_axis(known->value);
-  return !x->is<op::Constant>();
-}
-
 // Computes once what every operand merely repeats.
 std::optional<Value> hoist_above_broadcast(Values operands, const Make& make) {
   const Shape full = operands[0].shape();
@@ -137,6 +129,14 @@ Value add_in_best_layout(const Op& op, const Values& operands, DType dtype) {
 }
 
 }  // namespace
+
+bool varies_along(Value x, size_t axis) {
+  const auto uses_axis = [&](Expr e) { return mentions(e, axis_name(axis)); };
+  if (const auto* seen = x->as<op::View>())
+    return uses_axis(seen->valid) || std::ranges::any_of(seen->index, uses_axis);
+  if (const auto* known = x->as<op::Formula>()) return uses_axis(known->value);
+  return !x->is<op::Constant>();
+}
 
 Value apply(ScalarOp op, Values operands, std::optional<DType> given_dtype) {
   operands = broadcast_all(std::move(operands));

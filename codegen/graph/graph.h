@@ -143,6 +143,11 @@ struct Attention {
   bool causal = false;
   // A query that may see no key gives zeros in scaled_dot_product_attention, but NaN in a plain softmax.
   bool masked_rows_are_zero = true;
+  // Two inputs like the mask but for its last axis follow it: each query sees no key outside [first, end). Where the
+  // mask does anything to the keys within, ~first stands for first.
+  bool has_spans = false;
+  // A last input [batch] says which of the batches of k and v each of q's reads.
+  bool has_slots = false;
   bool operator==(const Attention&) const = default;
 };
 // x[n, spatial..., channels] and w[out_channels, window..., channels / groups] give [n, spatial..., out_channels].
@@ -249,6 +254,10 @@ struct Graph {
 
 // The variable that stands for a loaded position in a Lookup.
 Expr lookup_variable(size_t position, Expr bound);
+
+inline bool has_mask(const Node& attention) {
+  return attention.inputs.size() > (attention.as<op::Attention>()->has_slots ? 4 : 3);
+}
 
 // Whether the node is a convolution with a fixed window and a group for each of several channels.
 bool is_depthwise(const Graph& graph, const Node& node);

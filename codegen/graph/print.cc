@@ -49,8 +49,9 @@ std::string describe(const Op& op) {
           [](const op::Result& o) { return fmt::format("result {}", o.position); },
           [](const op::Softmax&) { return std::string("softmax"); },
           [](const op::Attention& o) {
-            return fmt::format("attention scale={}{}{}", o.scale, o.causal ? " causal" : "",
-                               o.masked_rows_are_zero ? "" : " plain_softmax");
+            return fmt::format("attention scale={}{}{}{}{}", o.scale, o.causal ? " causal" : "",
+                               o.masked_rows_are_zero ? "" : " plain_softmax", o.has_spans ? " spans" : "",
+                               o.has_slots ? " slots" : "");
           },
           [](const op::Conv& o) {
             return fmt::format("conv stride=[{}] padding=[{}] dilation=[{}] groups={}{}", join(o.stride),

@@ -114,14 +114,17 @@ class NodeVerifier {
     check(node_.inputs.size() == 1 && input(0).is<op::External>(), "it is not the result of a call");
   }
 
-  void operator()(const op::Attention&) const {
-    check(node_.inputs.size() == 3 || node_.inputs.size() == 4, "it has the wrong number of inputs");
-    for (size_t i = 0; i < node_.inputs.size(); ++i) check(input(i).shape.size() == 4, "an operand is not of rank 4");
+  void operator()(const op::Attention& o) const {
+    check_arity((o.has_spans ? 6 : (has_mask(node_) ? 4 : 3)) + (o.has_slots ? 1 : 0));
+    for (size_t i = 0; i < 3; ++i) check(input(i).shape.size() == 4, "an operand is not of rank 4");
     const Shape& q = input(0).shape;
     const Shape& v = input(2).shape;
-    check(input(1).shape == Shape{q[0], v[1], v[2], q[3]} && node_.shape == Shape{v[0], q[2], q[1], v[3]},
+    check(input(1).shape == Shape{v[0], v[1], v[2], q[3]} && node_.shape == Shape{q[0], q[2], q[1], v[3]},
           "its operands do not fit");
-    check(node_.inputs.size() == 3 || input(3).shape == Shape{q[0], q[1], q[2], v[2]}, "its mask does not fit");
+    check(!has_mask(node_) || input(3).shape == Shape{q[0], q[1], q[2], v[2]}, "its mask does not fit");
+    check(!o.has_spans || (input(4).shape == without_last(q, 1) && input(5).shape == input(4).shape),
+          "its spans do not fit");
+    check(o.has_slots ? graph_[node_.inputs.back()].shape == Shape{q[0]} : v[0] == q[0], "its batches do not fit");
   }
 
   void operator()(const op::Conv& o) const {

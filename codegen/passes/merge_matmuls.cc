@@ -24,7 +24,13 @@ class Merger {
         const bool is_linear =
             node.is<op::Matmul>() && node.shape.size() == 2 && node.inputs[0] == input && fixed_[node.inputs[1]];
         // Other widths would leave the slices unaligned.
-        if (is_linear && provably_divisible(node.shape[1], 8)) siblings.push_back(describe_sibling(user));
+        if (!is_linear || !provably_divisible(node.shape[1], 8)) continue;
+        const Sibling sibling = describe_sibling(user);
+        if (has_gated_halves(sibling.result)) {
+          halved_.emplace(sibling.result, sibling);
+        } else {
+          siblings.push_back(sibling);
+        }
       }
       std::erase_if(siblings, [&, first = siblings.empty() ? 0 : siblings[0].product](const Sibling& sibling) {
         return graph[sibling.product].dtype != graph[first].dtype;
@@ -43,6 +49,7 @@ class Merger {
   }
 
   std::optional<Value> operator()(Rewriter& rewriter, NodeId id) {
+    if (halved_.contains(id)) return with_alternating_halves(rewriter, halved_.at(id));
     const auto place = places_.find(id);
     if (place == places_.end()) return std::nullopt;
     const auto [family_position, member] = place->second;
@@ -103,9 +110,47 @@ class Merger {
   // Two results that meet elementwise get alternating columns, so that one epilogue holds both.
   bool is_gated_pair(const std::vector<Sibling>& siblings) const {
     if (siblings.size() != 2 || graph_[siblings[0].result].shape != graph_[siblings[1].result].shape) return false;
-    const std::set<NodeId> first = elementwise_descendants(siblings[0].result);
-    return std::ranges::any_of(elementwise_descendants(siblings[1].result),
-                               [&](NodeId id) { return first.contains(id); });
+    return meet(siblings[0].result, siblings[1].result);
+  }
+
+  bool meet(NodeId a, NodeId b) const {
+    const std::set<NodeId> first = elementwise_descendants(a);
+    return std::ranges::any_of(elementwise_descendants(b), [&](NodeId id) { return first.contains(id); });
+  }
+
+  // Whether one product holds such a pair, which the model takes apart with chunk().
+  bool has_gated_halves(NodeId result) const {
+    const Shape& shape = graph_[result].shape;
+    const std::vector<NodeId>& halves = users_[result];
+    if (halves.size() != 2 || !provably_divisible(shape[1], 16) || std::ranges::count(graph_.roots(), result) > 0)
+      return false;
+    const Expr half = floor_div(shape[1], 2);
+    const auto starts_at = [&](NodeId id, Expr column) {
+      const auto* seen = graph_[id].as<op::View>();
+      if (seen == nullptr || seen->valid != 1 || element_count(graph_[id].shape) != shape[0] * half) return false;
+      const Expr at = flatten(axis_variables(graph_[id].shape), graph_[id].shape);
+      return provably_equal(flatten(seen->index, shape), floor_div(at, half) * shape[1] + mod(at, half) + column);
+    };
+    const auto are_in_order = [&](NodeId left, NodeId right) { return starts_at(left, 0) && starts_at(right, half); };
+    return (are_in_order(halves[0], halves[1]) || are_in_order(halves[1], halves[0])) && meet(halves[0], halves[1]);
+  }
+
+  Value with_alternating_halves(Rewriter& rewriter, const Sibling& whole) const {
+    const Node& node = graph_[whole.product];
+    const Values operands = rewriter.inputs_of(whole.product);
+    const Expr half = floor_div(node.shape[1], 2);
+    const Value weights =
+        reshape(transpose(reshape(operands[1], {2, half, operands[1].size(1)}), 0, 1), operands[1].shape());
+    const Value product = add_node(rewriter.target(), op::Matmul{}, {operands[0], weights}, node.dtype, node.shape);
+    Values halves;
+    for (const int side : {0, 1}) {
+      const Value own = slice(product, 1, side, half, 2);
+      halves.push_back(whole.bias < 0
+                           ? own
+                           : apply(ScalarOp::add, {own, slice(rewriter.copy_of(whole.bias), 0, half * side, half)},
+                                   graph_[whole.result].dtype));
+    }
+    return concat(halves, 1);
   }
 
   // A later sibling's weights have not been copied yet.
@@ -145,6 +190,7 @@ class Merger {
   std::vector<bool> fixed_;
   std::vector<std::vector<NodeId>> users_;
   std::vector<Family> families_;
+  std::map<NodeId, Sibling> halved_;
   std::map<NodeId, std::pair<size_t, size_t>> places_;
 };
 

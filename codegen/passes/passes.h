@@ -39,6 +39,12 @@ Graph unroll_window_reductions(const Graph& graph);
 // Joins matrix products of one input with several weights: q, k and v, or gate and up.
 Graph merge_sibling_matmuls(const Graph& graph);
 
+// Writes straight into a tensor where a model writes into a slice of it, as into one layer of a stacked cache.
+Graph flatten_nested_writes(const Graph& graph);
+
+// Tells attention which keys its mask leaves each query, and lets it read K[slots] where that lies.
+Graph narrow_attention_reads(const Graph& graph);
+
 // Pads the depth of products with zeros until their rows are aligned.
 Graph align_matmul_depth(const Graph& graph);
 

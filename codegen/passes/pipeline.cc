@@ -6,6 +6,8 @@ Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing) {
   std::vector<KeptFloat> kept;
   graph = recognize_attention(graph);
   if (narrowing) graph = narrow(graph, *narrowing, kept);
+  graph = flatten_nested_writes(graph);
+  graph = narrow_attention_reads(graph);
   graph = simplify_convs(graph);
   graph = unroll_window_reductions(graph);
   graph = merge_sibling_matmuls(graph);

@@ -113,7 +113,9 @@ struct BufferUse {
 
 // Which of a device's peak rates bounds a launch's products.
 enum class Arithmetic : uint8_t { kHalf, kTf32, kScalar };
-inline Arithmetic tensor_arithmetic(DType operands) { return is_half(operands) ? Arithmetic::kHalf : Arithmetic::kTf32; }
+inline Arithmetic tensor_arithmetic(DType operands) {
+  return is_half(operands) ? Arithmetic::kHalf : Arithmetic::kTf32;
+}
 
 struct Launch {
   int kernel = -1;
@@ -142,6 +144,8 @@ struct Decision {
   std::string operation;
   std::string executor;
   std::vector<std::string> declined;
+  // The work is heavy, the target has tuned kernels of its kind, and none of them took it.
+  bool is_slow = false;
 };
 
 struct Plan {

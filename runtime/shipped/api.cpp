@@ -97,6 +97,15 @@ void add_run_calls(IngotApi& table) {
                  size_t output_count, void* stream) {
     return guarded([&] { runner_of(runner).run({inputs, input_count}, {outputs, output_count}, stream); });
   };
+  table.run_timed = [](IngotRunner* runner, const DLTensor* inputs, size_t input_count, const DLTensor* outputs,
+                       size_t output_count, void* stream, double* microseconds, size_t count) {
+    return guarded([&] {
+      std::vector<double> times;
+      runner_of(runner).run({inputs, input_count}, {outputs, output_count}, stream, &times);
+      times.resize(count);
+      if (count > 0) std::copy(times.begin(), times.end(), &required(microseconds, "the array of times"));
+    });
+  };
   table.synchronize = [](IngotRunner* runner, void* stream) {
     return guarded([&] { runner_of(runner).synchronize(stream); });
   };

@@ -67,6 +67,8 @@ class Device {
   virtual void prepare(const Launch& launch) = 0;
   virtual void encode(const TensorMap& map, void* address, void* encoded) = 0;
   virtual void launch(const Launch& launch, Stream stream) = 0;
+  // Runs them one after another, and gives the microseconds of each.
+  virtual std::vector<double> time_launches(const std::vector<Launch>& launches, Stream stream) = 0;
   // Null on a device that has no graphs.
   virtual std::unique_ptr<LaunchGraph> build_graph(const std::vector<Launch>& launches) = 0;
 

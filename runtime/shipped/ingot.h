@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 /* Later versions only append to IngotApi. The other structs and the status codes never change. */
-#define INGOT_API_VERSION 1
+#define INGOT_API_VERSION 2
 
 typedef enum IngotStatus {
   INGOT_OK = 0,
@@ -113,6 +113,13 @@ typedef struct IngotApi {
   IngotStatus (*runner_limit_launches)(IngotRunner* runner, size_t count);
   /* For debugging: later runs wait after each launch, and call the observer. Null removes it. */
   IngotStatus (*runner_observe)(IngotRunner* runner, IngotObserver observer, void* context);
+
+  /* From version 2 on. */
+
+  /* For profiling: as `run`, but launches do not overlap, and it waits for them. `microseconds` gets the device's own
+   * time for each of the first `count`. */
+  IngotStatus (*run_timed)(IngotRunner* runner, const DLTensor* inputs, size_t input_count, const DLTensor* outputs,
+                           size_t output_count, void* stream, double* microseconds, size_t count);
 } IngotApi;
 
 #ifdef __cplusplus

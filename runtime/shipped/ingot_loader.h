@@ -30,9 +30,6 @@ class Library {
     const auto entry = reinterpret_cast<const IngotApi* (*)()>(dlsym(handle, "ingot_api"));
     if (entry == nullptr) throw Error(INGOT_INVALID_ARGUMENT, file_.string() + " is not an Ingot model library");
     api_ = entry();
-    if (api_->version < INGOT_API_VERSION) {
-      throw Error(INGOT_INVALID_ARGUMENT, file_.string() + " is from an older Ingot; compile the model again");
-    }
   }
 
   const IngotApi* operator->() const { return api_; }

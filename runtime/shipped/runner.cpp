@@ -101,11 +101,12 @@ void Runner::release_retired() {
   while (!retired_.empty() && retired_.front().last_use->has_passed()) retired_.erase(retired_.begin());
 }
 
-void Runner::run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream) {
+void Runner::run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream, std::vector<double>* microseconds) {
   check_types(inputs, entry_.inputs, "input");
   check_types(outputs, entry_.outputs, "output");
   const StreamGuard guard(device_, stream);
   if (observer_ != nullptr && guard.capturing()) reject("an observed run cannot be captured");
+  if (microseconds != nullptr && guard.capturing()) reject("a timed run cannot be captured");
   const Schedule* last = schedules_.empty() ? nullptr : schedules_.front().get();
   Schedule& schedule = schedule_for(inputs);
   check_memory(entry_, inputs, outputs, schedule.shapes(), model_->place());
@@ -134,6 +135,7 @@ void Runner::run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream) {
     if (entry_.inputs[i].on_host != 0) std::memcpy(base, address_of(inputs[i]), inputs[i].dtype.bits / 8);
   }
   for (const DLTensor& output : outputs) *base++ = as_word(address_of(output));
+  if (microseconds != nullptr) return schedule.run_timed(bases_, stream, *microseconds);
   if (observer_ != nullptr) return schedule.run_observed(bases_, stream, observer_, observer_context_);
   schedule.run(bases_, stream, guard.capturing(), &schedule == last);
 }

@@ -15,7 +15,7 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   ~Runner();
 
-  void run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream);
+  void run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream, std::vector<double>* microseconds = nullptr);
   void synchronize(Stream stream);
   void reset(Stream stream);
   void release_captures();

@@ -156,6 +156,11 @@ void Schedule::run_observed(const std::vector<uint64_t>& bases, Stream stream, I
   }
 }
 
+void Schedule::run_timed(const std::vector<uint64_t>& bases, Stream stream, std::vector<double>& microseconds) {
+  bind_if_changed(bases);
+  microseconds = device_.time_launches(launches_, stream);
+}
+
 void Schedule::run(const std::vector<uint64_t>& bases, Stream stream, bool capturing, bool repeats_last_run) {
   bind_if_changed(bases);
   // A graph costs more to build than it saves on a shape that seldom returns, or on a single launch.

@@ -25,6 +25,7 @@ class Schedule final : private Recorder {
 
   // `bases` has one word for each Buffer::base: an address, or the value of an input on the host.
   void run(const std::vector<uint64_t>& bases, Stream stream, bool capturing, bool repeats_last_run);
+  void run_timed(const std::vector<uint64_t>& bases, Stream stream, std::vector<double>& microseconds);
   void run_observed(const std::vector<uint64_t>& bases, Stream stream, IngotObserver observer, void* context);
 
  private:

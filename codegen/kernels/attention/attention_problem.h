@@ -10,12 +10,14 @@ struct AttentionProblem {
   int head;  // Rounded up to 32 or a multiple of 64.
   bool causal, masked;
   std::string name;  // As a tuning file has it.
+  // Both are 0 where the work depends on data.
+  Expr elements;
   Expr flops;
 };
 
 AttentionProblem attention_problem(const Lowering& lowering, const Node& node, std::string_view family);
 
-// A lambda from (batch, head, query, key) to what the mask adds to that score.
-std::string bias_function(KernelBuilder& builder, const Node& node);
+// Declares `reads`; see attention_reads.h.
+void declare_reads(KernelBuilder& builder, const Node& node);
 
 }  // namespace ingot

@@ -3,6 +3,7 @@
 #include "codegen/kernels/attention/attention.h"
 #include "codegen/kernels/attention/attention_problem.h"
 #include "codegen/kernels/builder/config_text.h"
+#include "codegen/kernels/maps/maps.h"
 #include "codegen/kernels/operands/tensor_maps.h"
 
 namespace ingot {
@@ -23,14 +24,15 @@ struct AttentionConfig {
 };
 
 // The most promising first. Scores, weights and output must fit in registers together.
-std::vector<AttentionConfig> attention_candidates(const AttentionProblem& problem, const Target& target) {
-  const int keys = problem.head <= 128 && problem.keys > 64 ? 128 : 64;
+std::vector<AttentionConfig> attention_candidates(const AttentionProblem& problem, bool is_tf32, const Target& target) {
+  const int keys = problem.head <= 128 && problem.keys > 64 && !is_tf32 ? 128 : 64;
+  const int row_bytes = problem.head * (is_tf32 ? 4 : 2);
   std::vector<AttentionConfig> configs = {{2, keys, 1},
-                                          {1, keys, problem.head <= 64 || (problem.head <= 128 && keys == 64) ? 2 : 1}};
+                                          {1, keys, row_bytes <= 128 || (row_bytes <= 256 && keys == 64) ? 2 : 1}};
   const bool fills_gpu =
       problem.all_heads * ((problem.queries + 127) / 128) >= target.multiprocessors && problem.queries > 64;
   if (!fills_gpu) std::swap(configs[0], configs[1]);
-  if (problem.head <= 64 && !problem.masked) {
+  if (row_bytes <= 128 && !problem.masked) {
     const bool is_long = fills_gpu && problem.queries >= 1024;
     configs.insert(is_long ? configs.begin() : configs.end(), {3, keys, 1});
     configs.push_back({1, 64, 3});
@@ -56,13 +58,36 @@ std::string head_map(KernelBuilder& builder, NodeId operand, int head, int box_r
   const Shape& shape = lowering.graph[operand].shape;
   const StridedSource source = copyable_source(lowering.graph, operand);
 
-  const int box_width = std::min(head, 64);
-  return builder.tensor_map({lowering.storage.at(source.node),
-                             source.layout.start,
-                             {shape[3], shape[2], shape[1], shape[0]},
-                             map_strides(source, shape),
-                             {box_width, box_rows, 1, 1},
-                             2 * box_width});
+  const DType dtype = lowering.graph[operand].dtype;
+  const int box_width = std::min(head, 128 / byte_size(dtype));
+  return builder.tensor_map({.buffer = lowering.storage.at(source.node),
+                             .start = source.layout.start,
+                             .sizes = {shape[3], shape[2], shape[1], shape[0]},
+                             .strides = map_strides(source, shape),
+                             .box = {box_width, box_rows, 1, 1},
+                             .swizzle_bytes = byte_size(dtype) * box_width,
+                             .rounds_to_tf32 = dtype == DType::kF32});
+}
+
+// Copies tf32 values into the order that hopper_attention.cuh asks for.
+argument::TensorMap transposed_values(const Lowering& lowering, NodeId values, int head, const std::string& layer) {
+  const Shape& v = lowering.graph[values].shape;
+  const StridedSource source = copyable_source(lowering.graph, values);
+  const Shape shape = {v[0], v[1], v[3], round_up(v[2], 8)};
+  const Index at = axis_variables(shape);
+  const Expr key = floor_div(at[3], 8) * 8 + mod(at[3], 4) * 2 + mod(floor_div(at[3], 4), 2);
+  const std::vector<Expr>& strides = source.layout.strides;
+  const Expr offset =
+      source.layout.start + at[0] * strides[0] + at[1] * strides[1] + key * strides[2] + at[2] * strides[3];
+  const BufferId copy = lowering.plan.add_buffer({layer + "_values", Role::kTemporary, DType::kF32, shape});
+  generate_strided_copy(lowering, lowering.storage.at(source.node), {{offset}, less(key, v[2])}, copy, layer);
+  return {.buffer = copy,
+          .start = 0,
+          .sizes = {shape.rbegin(), shape.rend()},
+          .strides = {shape[3], shape[3] * shape[2], shape[3] * shape[2] * shape[1]},
+          .box = {32, head, 1, 1},
+          .swizzle_bytes = 128,
+          .rounds_to_tf32 = true};
 }
 
 class AttentionKernel {
@@ -76,12 +101,16 @@ class AttentionKernel {
         v_(lowering.graph[node_.inputs[2]].shape),
         problem_(attention_problem(lowering, node_, "attention")) {}
 
-  void add_launches() const {
-    const std::optional<AttentionConfig> split = split_keys(problem_, v_[2].range().low, lowering_.plan.target);
+  void add_launches() {
+    const bool is_tf32 = node_.dtype == DType::kF32;
+    if (is_tf32)
+      values_ = transposed_values(lowering_, node_.inputs[2], problem_.head, layer_of(lowering_.graph, group_));
+    const std::optional<AttentionConfig> split =
+        is_tf32 ? std::nullopt : split_keys(problem_, v_[2].range().low, lowering_.plan.target);
     const Expr decoding = split ? at_least(kMostSplitQueries, q_[2]) : 0;
     if (split && decoding != 0) add_launch(*split, decoding, "");
     if (decoding == 1) return;
-    add_launch(lowering_.tuning.choose(problem_.name, attention_candidates(problem_, lowering_.plan.target)),
+    add_launch(lowering_.tuning.choose(problem_.name, attention_candidates(problem_, is_tf32, lowering_.plan.target)),
                negation(decoding), problem_.name);
   }
 
@@ -90,8 +119,8 @@ class AttentionKernel {
     const Target& target = lowering_.plan.target;
     const int head = problem_.head;
     const int part_bytes = config.split > 1 ? config.split * (head / 16 + 1) * 512 : 0;
-    const int fixed_bytes = 64 * config.groups * head * 2 + part_bytes + 1024 + 256;
-    const int stage_bytes = 2 * config.keys * head * 2;
+    const int fixed_bytes = 64 * config.groups * head * byte_size(node_.dtype) + part_bytes + 1024 + 256;
+    const int stage_bytes = 2 * config.keys * head * byte_size(node_.dtype);
     const int64_t budget = target.shared_bytes_each(config.blocks_per_multiprocessor);
     const int stages =
         static_cast<int>(std::min<int64_t>((budget - fixed_bytes) / stage_bytes, problem_.keys <= config.keys ? 2 : 3));
@@ -100,13 +129,15 @@ class AttentionKernel {
     KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
     std::vector<std::string> maps;
     for (size_t i = 0; i < 3; ++i)
-      maps.push_back(head_map(builder, node_.inputs[i], head, i == 0 ? 64 * config.groups : config.keys));
+      maps.push_back(i == 2 && values_
+                         ? builder.tensor_map(*values_)
+                         : head_map(builder, node_.inputs[i], head, i == 0 ? 64 * config.groups : config.keys));
     std::vector<std::string> sizes;
     for (const Expr& size : {q_[0], q_[1], floor_div(q_[1], v_[1]), q_[2], v_[2], v_[3]})
       sizes.push_back(builder.int_parameter(size));
     CodeWriter& out = builder.body();
-    out.line("const auto bias = {};", bias_function(builder, node_));
-    out.line("HopperAttention<Config>({{{}}}, float({})).run({{{}}}, bias, {});", join(sizes),
+    declare_reads(builder, node_);
+    out.line("HopperAttention<Config>({{{}}}, float({})).run({{{}}}, reads, {});", join(sizes),
              builder.text(options_.scale), join(maps),
              builder.pointer(lowering_.storage.at(group_.anchor.value_or(0)), Access::kWrite, 8));
     const Expr tiles = q_[0] * q_[1] * ceil_div(q_[2], 64 * config.groups);
@@ -126,11 +157,14 @@ class AttentionKernel {
                                                      {"kStages", stages},
                                                      {"kCausal", problem_.causal},
                                                      {"kMasked", problem_.masked},
+                                                     {"kSpans", options_.has_spans},
                                                      {"kEmptyRowsAreZero", options_.masked_rows_are_zero},
                                                      {"kMovesRegisters", config.moves_registers()},
                                                      {"kSplit", config.split},
                                                      {"kSharedBytes", shared_bytes}}),
          .flops = problem_.flops,
+         .arithmetic = tensor_arithmetic(node_.dtype),
+         .elements = problem_.elements,
          .problem = key});
   }
 
@@ -141,6 +175,7 @@ class AttentionKernel {
   const Shape& q_;
   const Shape& v_;
   AttentionProblem problem_;
+  std::optional<argument::TensorMap> values_;
 };
 
 }  // namespace

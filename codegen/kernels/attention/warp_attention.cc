@@ -59,17 +59,19 @@ void generate_warp_attention(const Lowering& lowering, const Group& group) {
                                       {"kSlabs", config.slabs},
                                       {"kCausal", problem.causal},
                                       {"kMasked", problem.masked},
+                                      {"kSpans", options.has_spans},
                                       {"kEmptyRowsAreZero", options.masked_rows_are_zero},
                                       {"kSharedBytes", config.shared_bytes(problem.head)}}));
   for (size_t i = 0; i < 3; ++i) {
-    out.line("const auto {} = {};", "qkv"[i],
-             chunk_function(builder, node.inputs[i], {{"batch", q[0]}, {"head", i == 0 ? q[1] : v[1]}}));
+    out.line(
+        "const auto {} = {};", "qkv"[i],
+        chunk_function(builder, node.inputs[i], {{"batch", i == 0 ? q[0] : v[0]}, {"head", i == 0 ? q[1] : v[1]}}));
   }
-  out.line("const auto bias = {};", bias_function(builder, node));
+  declare_reads(builder, node);
   std::vector<std::string> sizes;
   for (const Expr& size : {q[1], floor_div(q[1], v[1]), q[2], v[2], v[3]}) sizes.push_back(builder.int_parameter(size));
-  out.line("WarpAttention<Config>({{{}}}, float({})).run(q, k, v, bias, {});", join(sizes), builder.text(options.scale),
-           builder.pointer(lowering.storage.at(anchor), Access::kWrite, 8));
+  out.line("WarpAttention<Config>({{{}}}, float({})).run(q, k, v, reads, {});", join(sizes),
+           builder.text(options.scale), builder.pointer(lowering.storage.at(anchor), Access::kWrite, 8));
   builder.add_launch({.family = "warp_attention_" + config.name(),
                       .header = "warp_attention.h",
                       .threads = kWarps * lowering.plan.target.warp_size,
@@ -77,6 +79,8 @@ void generate_warp_attention(const Lowering& lowering, const Group& group) {
                       .shared_bytes = config.shared_bytes(problem.head),
                       .blocks_per_multiprocessor = 1,
                       .flops = problem.flops,
+                      .arithmetic = Arithmetic::kHalf,
+                      .elements = problem.elements,
                       .problem = problem.name});
 }
 

@@ -12,7 +12,9 @@ std::string place_of(const Origin& origin) { return origin.layer.empty() ? origi
 
 Expr bytes_moved(const Plan& plan, const LaunchArgument& given, std::optional<Expr> most_elements) {
   if (const auto* map = std::get_if<argument::TensorMap>(&given)) {
-    return element_count(map->sizes) * byte_size(plan.buffers[map->buffer].dtype);
+    const Buffer& buffer = plan.buffers[map->buffer];
+    return min(element_count(map->sizes), most_elements.value_or(element_count(buffer.shape))) *
+           byte_size(buffer.dtype);
   }
   const auto* pointer = std::get_if<argument::Pointer>(&given);
   if (pointer == nullptr) return 0;

@@ -4,6 +4,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//codegen/executors:__pkg__",
+        "//codegen/kernels/attention:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -39,16 +39,20 @@ void generate_pointwise(const Lowering& lowering, const Group& group) {
 }
 
 void generate_copy(const Lowering& lowering, BufferId from, BufferId to, const std::string& layer) {
-  // A graph of one node gives the tile writer something to read.
-  const Buffer source = lowering.plan.buffers[from];
-  Graph graph = lowering.graph.empty_copy();
-  const NodeId node = graph.add(op::Input{0}, {}, source.dtype, source.shape);
-  const Storage storage = {{node, from}};
-  launch_over_elements({graph, storage, lowering.plan, lowering.tuning, lowering.launches},
-                       {"copy", layer, element_count(source.shape), {.lanes = lanes_for(source.shape, source.dtype)}},
-                       [&](TileWriter& tile, Expr position) {
-                         tile.store(to, position, 1, tile.value(node, unflatten(position, source.shape), 1));
-                       });
+  const Shape& shape = lowering.plan.buffers[to].shape;
+  generate_strided_copy(lowering, from, {{flatten(axis_variables(shape), shape)}}, to, layer);
+}
+
+void generate_strided_copy(const Lowering& lowering, BufferId from, const op::View& place, BufferId to,
+                           const std::string& layer) {
+  // A graph of two nodes gives the tile writer something to read.
+  const Buffer& source = lowering.plan.buffers[from];
+  Graph graph{.sizes = lowering.graph.sizes, .current_origin = {layer}};
+  const NodeId read = graph.add(op::Input{0}, {}, source.dtype, {element_count(source.shape)});
+  const NodeId copy = graph.add(place, {read}, source.dtype, lowering.plan.buffers[to].shape);
+  const Storage storage = {{read, from}, {copy, to}};
+  generate_pointwise({graph, storage, lowering.plan, lowering.tuning, lowering.launches},
+                     {.members = {copy}, .count = element_count(graph[copy].shape)});
 }
 
 }  // namespace ingot

@@ -86,6 +86,7 @@ const gpu::CommonCalls& gpu::common_calls() {
       INGOT_NAMED_CALL(table, cuEventCreate),
       INGOT_NAMED_CALL(table, cuEventRecord),
       INGOT_NAMED_CALL(table, cuEventQuery),
+      INGOT_NAMED_CALL(table, cuEventElapsedTime),
       INGOT_NAMED_CALL(table, cuEventDestroy),
       INGOT_NAMED_CALL(table, cuModuleLoadData),
       INGOT_NAMED_CALL(table, cuModuleUnload),

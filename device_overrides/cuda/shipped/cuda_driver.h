@@ -103,6 +103,7 @@ struct KernelNode {
   X(cuEventCreate, "", Handle*, unsigned)                                                                       \
   X(cuEventRecord, "", Handle, Handle)                                                                          \
   X(cuEventQuery, "", Handle)                                                                                   \
+  X(cuEventElapsedTime, "", float*, Handle, Handle)                                                             \
   X(cuEventDestroy, "_v2", Handle)                                                                              \
   X(cuTensorMapEncodeTiled, "", void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*, \
     const uint32_t*, int, int, int, int)                                                                        \

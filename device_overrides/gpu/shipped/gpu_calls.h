@@ -71,6 +71,7 @@ struct CommonCalls {
   Call<Handle*, unsigned> create_event;
   Call<Handle, Handle> record_event;
   Call<Handle> query_event;
+  Call<float*, Handle, Handle> time_between;
   Call<Handle> destroy_event;
   Call<Handle*, const void*> load_module;
   Call<Handle> unload_module;

@@ -110,6 +110,25 @@ class GpuDevice : public Device {
 
   void prepare(const Launch& launch) override { loaded_->kernels.prepare(launch); }
   void launch(const Launch& launch, Stream stream) override { loaded_->kernels.launch(launch, stream); }
+  std::vector<double> time_launches(const std::vector<Launch>& launches, Stream stream) override {
+    std::vector<Owned> marks;
+    for (size_t i = 0; i <= launches.size(); ++i) {
+      Handle event = nullptr;
+      calls_.create_event(&event, 0);
+      marks.emplace_back(event, calls_.destroy_event.unchecked);
+      calls_.record_event(event, Kernels::handle_of(stream));
+      if (i < launches.size()) launch(launches[i], stream);
+    }
+    synchronize(stream);
+    std::vector<double> microseconds;
+    for (size_t i = 0; i < launches.size(); ++i) {
+      float milliseconds = 0;
+      calls_.time_between(&milliseconds, marks[i].get(), marks[i + 1].get());
+      microseconds.push_back(1e3 * milliseconds);
+    }
+    return microseconds;
+  }
+
   std::unique_ptr<LaunchGraph> build_graph(const std::vector<Launch>& launches) override {
     return loaded_->kernels.build_graph(launches);
   }

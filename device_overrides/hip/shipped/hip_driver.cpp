@@ -114,6 +114,7 @@ const gpu::CommonCalls& gpu::common_calls() {
       INGOT_NAMED_CALL(table, hipEventCreateWithFlags),
       INGOT_NAMED_CALL(table, hipEventRecord),
       INGOT_NAMED_CALL(table, hipEventQuery),
+      INGOT_NAMED_CALL(table, hipEventElapsedTime),
       INGOT_NAMED_CALL(table, hipEventDestroy),
       INGOT_NAMED_CALL(table, hipModuleLoadData),
       INGOT_NAMED_CALL(table, hipModuleUnload),

@@ -75,6 +75,7 @@ struct DeviceProperties {
   X(hipGraphDestroy, Handle)                                                                                        \
   X(hipEventCreateWithFlags, Handle*, unsigned)                                                                     \
   X(hipEventRecord, Handle, Handle)                                                                                 \
+  X(hipEventElapsedTime, float*, Handle, Handle)                                                                    \
   X(hipEventQuery, Handle)                                                                                          \
   X(hipEventDestroy, Handle)
 

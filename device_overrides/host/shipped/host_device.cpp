@@ -1,4 +1,5 @@
 // The host as a device: memory is the process's own, and a launch is complete when it returns.
+#include <chrono>
 #include <cstdlib>
 
 #include "failure.h"
@@ -52,6 +53,16 @@ class HostDevice final : public Device {
 
   void encode(const TensorMap&, void*, void*) override { reject("the host target has no tensor maps"); }
   void launch(const Launch& launch, Stream) override { run_grid(variant_.kernels[launch.kernel], launch); }
+  std::vector<double> time_launches(const std::vector<Launch>& launches, Stream stream) override {
+    std::vector<double> microseconds;
+    for (const Launch& one : launches) {
+      const auto start = std::chrono::steady_clock::now();
+      launch(one, stream);
+      microseconds.push_back(
+          std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
+    }
+    return microseconds;
+  }
   std::unique_ptr<LaunchGraph> build_graph(const std::vector<Launch>&) override { return nullptr; }
   std::unique_ptr<Event> record_event(Stream) override { return std::make_unique<PassedEvent>(); }
   void synchronize(Stream) override {}

@@ -1,18 +1,20 @@
 // Attention on Hopper's tensor cores, with an online softmax so that scores never leave registers.
 //
 // Config supplies:
-//   Element           f16 or bf16
+//   Element           f16, bf16, or float for tf32
 //   kHead             the head size, rounded up to 32 or a multiple of 64; the copy engine pads with zeros
 //   kKeys             keys in one step
 //   kGroups           warpgroups, each with 64 queries
 //   kStages           steps of keys and of values in flight
 //   kCausal, kMasked  whether later keys are hidden, and whether the bias function is used
+//   kSpans            whether each query has a span of keys, outside which nothing is read
 //   kEmptyRowsAreZero a query that sees no key gives zeros, not NaN
 //   kMovesRegisters   the loading warp has a whole warpgroup, which gives its registers to the others
 //   kSplit            blocks of a cluster that share the keys of up to 8 queries; the grid then covers every head
 //   kSharedBytes      what the launch provides
 #pragma once
 
+#include "attention_reads.h"
 #include "wgmma.cuh"
 
 namespace ingot_device {
@@ -21,7 +23,8 @@ struct AttentionSizes {
   int batches, heads, heads_per_key, queries, keys, value_size;
 };
 
-// The maps are over [head size, tokens, heads, batches].
+// The maps are over [head size, tokens, heads, batches]. wgmma cannot transpose tf32, so those values come as
+// [tokens, head size, ...], with the even keys of each eight before the odd ones.
 struct AttentionMaps {
   const TensorMap& q;
   const TensorMap& k;
@@ -36,31 +39,38 @@ class HopperAttention : Config {
   using Config::kHead;
   using Config::kKeys;
   using Config::kMasked;
+  using Config::kSpans;
   using Config::kSplit;
   using Config::kStages;
 
   static constexpr int kQueries = 64 * kGroups;
   static constexpr int kWarps = 4 * kGroups;
   // Rows wider than the 128-byte swizzle are kept as several panels.
-  static constexpr int kRowBytes = kHead == 32 ? 64 : 128;
-  static constexpr int kPanels = kHead * 2 / kRowBytes;
-  static constexpr int kQueryBytes = kQueries * kHead * 2;
-  static constexpr int kKeyBytes = kKeys * kHead * 2;
+  static constexpr int kBytes = sizeof(Element);
+  static constexpr int kRowBytes = kHead * kBytes == 64 ? 64 : 128;
+  static constexpr int kPanels = kHead * kBytes / kRowBytes;
+  static constexpr int kQueryBytes = kQueries * kHead * kBytes;
+  static constexpr int kKeyBytes = kKeys * kHead * kBytes;
   // Keys and values share one ring, in the order in which they are needed.
   static constexpr int kSlots = 2 * kStages;
   static constexpr int kBarriers = 2 * (kSlots + 1) + 1;
   // With split keys, each block sends the first its warp 0's first row: the output, then the running maximum and sum.
   static constexpr int kPartBytes = kSplit > 1 ? (kHead / 16 + 1) * 32 * 16 : 0;
   static_assert(kSplit == 1 || (kGroups == 1 && !kCausal));
-  static_assert(kQueryBytes + kSlots * kKeyBytes + kSplit * kPartBytes + 8 * kBarriers + kTileAlignment <=
+  static_assert(kQueryBytes + kSlots * kKeyBytes + kSplit * kPartBytes + 8 * kBarriers + 32 + kTileAlignment <=
                 Config::kSharedBytes);
 
   using Scores = float[kKeys / 2];
-  using Weights = uint32_t[kKeys / 16][4];
+  using Weights = uint32_t[kKeys * kBytes / 32][4];
   using Output = float[kHead / 2];
 
   struct Work {
-    int batch, head, first_query, first_step, last_step;
+    int batch, head, first_query;
+  };
+
+  // The steps cover the keys from `first` to `end`. Every query sees those from `common_first` to `common_end`.
+  struct Steps : KeySpan {
+    int count;
   };
   // For each of a thread's two rows: the largest score so far, and its share of the sum of exponentials.
   struct Running {
@@ -75,9 +85,9 @@ class HopperAttention : Config {
         tiles_((sizes.queries + kQueries - 1) / kQueries),
         queries_(aligned_dynamic_shared()) {}
 
-  // bias(batch, head, query, key) is added to the scaled score. `out` is [batches, queries, heads, value size].
-  template <class Bias>
-  INGOT_DEVICE void run(AttentionMaps maps, Bias bias, Element* out) const {
+  // `out` is [batches, queries, heads, value size].
+  template <class Reads>
+  INGOT_DEVICE void run(AttentionMaps maps, Reads reads, Element* out) const {
     const int warp = warp_index();
     if (warp == kWarps) {
       const int lane = static_cast<int>(threadIdx.x % 32);
@@ -95,11 +105,11 @@ class HopperAttention : Config {
     wait_for_earlier_kernels();
     let_next_kernel_start();
     if (warp >= kWarps) {
-      if constexpr (Config::kMovesRegisters) give_up_registers<kGroups == 3 ? 32 : 40>();
-      if (warp == kWarps && elect_one()) produce(maps);
+      if constexpr (Config::kMovesRegisters) give_up_registers<kGroups == 3 ? 32 : (kSpans ? 56 : 40)>();
+      if (warp == kWarps && (kSpans || elect_one())) produce(maps, reads);
     } else {
-      if constexpr (Config::kMovesRegisters) take_registers<kGroups == 3 ? 160 : 232>();
-      consume(warp, bias, out);
+      if constexpr (Config::kMovesRegisters) take_registers<kGroups == 3 ? 160 : (kSpans ? 224 : 232)>();
+      consume(warp, reads, out);
     }
   }
 
@@ -110,6 +120,10 @@ class HopperAttention : Config {
   INGOT_DEVICE Barrier filled(int slot) const { return Barrier{part_address(kSplit)}[slot]; }
   INGOT_DEVICE Barrier emptied(int slot) const { return filled(kSlots + 1 + slot); }
 
+  // Where the loading warp leaves the span that goes with the queries.
+  INGOT_DEVICE KeySpan& shared_span() const {
+    return *static_cast<KeySpan*>(__cvta_shared_to_generic(filled(kBarriers).address));
+  }
   INGOT_DEVICE void release(int slot) const {
     if (threadIdx.x % 32 == 0) emptied(slot).arrive();
   }
@@ -118,10 +132,7 @@ class HopperAttention : Config {
   INGOT_DEVICE void for_each_work(Visit visit) const {
     if constexpr (kSplit > 1) {
       const int head = static_cast<int>(blockIdx.x / kSplit);
-      const int rank = static_cast<int>(blockIdx.x % kSplit);
-      const int steps = (sizes_.keys + kKeys - 1) / kKeys;
-      visit(Work{head / sizes_.heads, head % sizes_.heads, 0, steps * rank / kSplit, steps * (rank + 1) / kSplit - 1},
-            0);
+      visit(Work{head / sizes_.heads, head % sizes_.heads, 0}, 0);
     } else {
       sweep(visit);
     }
@@ -136,39 +147,79 @@ class HopperAttention : Config {
       const unsigned index = round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
       if (index >= all_heads * tiles) break;
       // Causal tiles go longest first, within a set of heads whose keys fit in L2.
-      const unsigned set = kCausal ? max_of(1U, (24U << 20) / (4U * kHead) / sizes_.keys) : 1;
+      const unsigned set = kCausal ? max_of(1U, (24U << 20) / (2U * kBytes * kHead) / sizes_.keys) : 1;
       const unsigned first_head = index / tiles / set * set;
       const unsigned width = min_of(set, all_heads - first_head);
       const unsigned within = index - first_head * tiles;
       const int head = static_cast<int>(first_head + within % width);
       const int first_query = static_cast<int>(tiles - 1 - within / width) * kQueries;
-      const int seen = kCausal ? min_of(sizes_.keys, first_query + kQueries) : sizes_.keys;
-      visit(Work{head / sizes_.heads, head % sizes_.heads, first_query, 0, (seen - 1) / kKeys}, round & 1);
+
+      visit(Work{head / sizes_.heads, head % sizes_.heads, first_query}, round & 1);
     }
   }
 
-  INGOT_DEVICE void produce(AttentionMaps maps) const {
+  INGOT_DEVICE KeySpan all_keys() const { return {0, sizes_.keys, 0, sizes_.keys, kMasked}; }
+
+  // A block that has no keys takes one step in which all are hidden.
+  INGOT_DEVICE Steps steps_of(Work work, KeySpan span) const {
+    if constexpr (kCausal) span.end = min_of(span.end, work.first_query + kQueries);
+    span.first = kSpans ? min_of(span.first, span.end) / 8 * 8 : 0;
+    if constexpr (kSplit > 1) {
+      const int rank = static_cast<int>(blockIdx.x % kSplit);
+      const int all = (span.end - span.first + kKeys - 1) / kKeys;
+      span.end = min_of(span.end, span.first + all * (rank + 1) / kSplit * kKeys);
+      span.first += all * rank / kSplit * kKeys;
+      span.common_end = min_of(span.common_end, span.end);
+    }
+    return {span, max_of((span.end - span.first + kKeys - 1) / kKeys, 1)};
+  }
+
+  // With spans the whole warp comes here to read them, and one thread copies.
+  template <class Reads>
+  INGOT_DEVICE void produce(AttentionMaps maps, Reads reads) const {
     Ring<kSlots> ring;
     for_each_work([&](Work work, uint32_t parity) {
-      const auto copy = [&](uint32_t to, int slot, const TensorMap& map, int rows, int first, int head) {
-        filled(slot).arrive_expecting(rows * kHead * 2);
-        INGOT_EACH (panel, kPanels)
-          copy_box(to + panel * rows * kRowBytes, filled(slot), map, panel * 64, first, head, work.batch);
-      };
-      const auto copy_step = [&](const TensorMap& map, int step) {
-        emptied(ring.slot).wait(ring.lap ^ 1);
-        copy(slot_address(ring.slot), ring.slot, map, kKeys, step * kKeys, work.head / sizes_.heads_per_key);
-        ring.advance();
-      };
-      // From the last step back, so that only the first steps need masking.
-      copy_step(maps.k, work.last_step);
-      emptied(kSlots).wait(parity ^ 1);
-      copy(queries_, kSlots, maps.q, kQueries, work.first_query, work.head);
-      for (int step = work.last_step; step >= work.first_step; --step) {
-        if (step > work.first_step) copy_step(maps.k, step - 1);
-        copy_step(maps.v, step);
-      }
+      KeySpan span = all_keys();
+      if constexpr (kSpans)
+        span = reads.template of_tile<kQueries>(work.batch, work.head, work.first_query, sizes_.queries);
+      const Steps steps = steps_of(work, span);
+      if (!kSpans || elect_one()) copy_work(maps, work, reads.slot(work.batch), span, ring, parity);
+      if constexpr (kSpans) __syncwarp();
+      ring.skip(2 * steps.count);
     });
+  }
+
+  INGOT_DEVICE void copy_work(AttentionMaps maps, Work work, int key_batch, KeySpan span, Ring<kSlots> ring,
+                              uint32_t parity) const {
+    const auto copy = [&](uint32_t to, int slot, const TensorMap& map, int rows, int first, int head, int batch) {
+      filled(slot).arrive_expecting(rows * kHead * kBytes);
+      INGOT_EACH (panel, kPanels)
+        copy_box(to + panel * rows * kRowBytes, filled(slot), map, panel * 128 / kBytes, first, head, batch);
+    };
+    const Steps steps = steps_of(work, span);
+    const int key_head = work.head / sizes_.heads_per_key;
+    const auto copy_step = [&](const TensorMap& map, int step, bool is_transposed) {
+      const int first = steps.first + step * kKeys;
+      emptied(ring.slot).wait(ring.lap ^ 1);
+      if (is_transposed) {
+        filled(ring.slot).arrive_expecting(kKeyBytes);
+        INGOT_EACH (panel, kKeys / 32)
+          copy_box(slot_address(ring.slot) + panel * kHead * 128, filled(ring.slot), map, first + panel * 32, 0,
+                   key_head, key_batch);
+      } else {
+        copy(slot_address(ring.slot), ring.slot, map, kKeys, first, key_head, key_batch);
+      }
+      ring.advance();
+    };
+    // From the last step back, so that only the first steps of causal rows need masking.
+    copy_step(maps.k, steps.count - 1, false);
+    emptied(kSlots).wait(parity ^ 1);
+    if constexpr (kSpans) shared_span() = span;
+    copy(queries_, kSlots, maps.q, kQueries, work.first_query, work.head, work.batch);
+    for (int step = steps.count - 1; step >= 0; --step) {
+      if (step > 0) copy_step(maps.k, step - 1, false);
+      copy_step(maps.v, step, kBytes == 4);
+    }
   }
 
   // Each of these two starts a product on the ring's next slot, and returns the slot.
@@ -178,7 +229,7 @@ class HopperAttention : Config {
     filled(ring.slot).wait(ring.lap);
     pin_registers(scores);
     cute::warpgroup_arrive();
-    INGOT_EACH (i, kHead / 16) {
+    INGOT_EACH (i, kHead * kBytes / 32) {
       const int panel = i * 32 / kRowBytes;
       const int within = i * 32 % kRowBytes;
       wgmma<Element>(scores, advanced(q, panel * kQueries * kRowBytes + within),
@@ -188,12 +239,14 @@ class HopperAttention : Config {
   }
 
   INGOT_DEVICE int start_output(Output& output, Weights& weights, Ring<kSlots>& ring) const {
-    const uint64_t v = describe_tile<kRowBytes>(slot_address(ring.slot), kKeys * kRowBytes);
+    const uint64_t v = describe_tile<kRowBytes>(slot_address(ring.slot), kBytes == 4 ? 16 : kKeys * kRowBytes);
     filled(ring.slot).wait(ring.lap);
     pin_registers(output);
     pin_registers(weights);
     cute::warpgroup_arrive();
-    INGOT_EACH (i, kKeys / 16) wgmma<Element>(output, weights[i], advanced(v, i * 16 * kRowBytes), true);
+    INGOT_EACH (i, kKeys * kBytes / 32)
+      wgmma<Element>(output, weights[i],
+                     advanced(v, kBytes == 4 ? i / 4 * kHead * 128 + i % 4 * 32 : i * 16 * kRowBytes), true);
     return commit(ring);
   }
 
@@ -204,30 +257,60 @@ class HopperAttention : Config {
     return slot;
   }
 
+  // The keys that each of a thread's two rows sees.
+  struct Visible {
+    int query;
+    int first[2], end[2];
+  };
+
+  template <class Reads>
+  INGOT_DEVICE Visible visible_to(Work work, int query, Reads reads) const {
+    Visible visible{query, {0, 0}, {sizes_.keys, sizes_.keys}};
+    INGOT_EACH (row, kSpans ? 2 : 0) {
+      const KeySpan own = reads.of_query(work.batch, work.head, min_of(query + row * 8, sizes_.queries - 1));
+      visible.first[row] = own.common_first;
+      visible.end[row] = own.common_end;
+    }
+    return visible;
+  }
+
+  // Such scores are scaled here, and others only after their maximum is taken.
+  INGOT_DEVICE bool is_biased(const Steps& steps) const {
+    return kSpans ? steps.biased != 0 || !(scale_ > 0) : kMasked;
+  }
+
   template <class Bias>
-  INGOT_DEVICE void mask(Scores& scores, Work work, int query, int step, bool at_edge, Bias bias) const {
-    const int first_key = step * kKeys + static_cast<int>(threadIdx.x % 4) * 2;
-    if constexpr (kMasked) {
+  INGOT_DEVICE void mask(Scores& scores, Work work, const Steps& steps, const Visible& visible, int step, int group,
+                         Bias bias) const {
+    const int start = steps.first + step * kKeys;
+    const int first_key = start + static_cast<int>(threadIdx.x % 4) * 2;
+    if (is_biased(steps)) {
       INGOT_EACH (i, kKeys / 2) {
-        const int row = min_of(query + i / 2 % 2 * 8, sizes_.queries - 1);
+        const int row = min_of(visible.query + i / 2 % 2 * 8, sizes_.queries - 1);
         scores[i] = scores[i] * scale_ +
                     bias(work.batch, work.head, row, min_of(first_key + i / 4 * 8 + i % 2, sizes_.keys - 1));
       }
     }
+    const bool may_pass_end = kSpans || step == steps.count - 1;
+    const bool at_edge = (may_pass_end && start + kKeys > steps.common_end) || (kSpans && start < steps.common_first) ||
+                         (kCausal && start + kKeys > work.first_query + group * 64 + 1);
     if (!at_edge) return;
     INGOT_EACH (row, 2) {
-      const int visible = (kCausal ? min_of(sizes_.keys, query + row * 8 + 1) : sizes_.keys) - first_key;
+      const int own_end = kSplit > 1 ? min_of(visible.end[row], steps.end) : visible.end[row];
+      const int end = (kCausal ? min_of(own_end, visible.query + row * 8 + 1) : own_end) - first_key;
+      const int first = visible.first[row] - first_key;
       INGOT_EACH (i, kKeys / 4) {
-        if (i / 2 * 8 + i % 2 >= visible) scores[i / 2 * 4 + row * 2 + i % 2] = -INFINITY;
+        const int key = i / 2 * 8 + i % 2;
+        if (key >= end || (kSpans && key < first)) scores[i / 2 * 4 + row * 2 + i % 2] = -INFINITY;
       }
     }
   }
 
-  INGOT_DEVICE float exponent_factor() const { return kMasked ? quick::kLog2E : scale_ * quick::kLog2E; }
+  INGOT_DEVICE float exponent_factor(bool biased) const { return biased ? quick::kLog2E : scale_ * quick::kLog2E; }
 
   // Turns scores into exponentials, and gives the factor by which each row's earlier output shrinks.
-  INGOT_DEVICE void exponentiate(Scores& scores, Running& running, float (&shrink)[2]) const {
-    const float factor = exponent_factor();
+  INGOT_DEVICE void exponentiate(Scores& scores, Running& running, float (&shrink)[2], bool biased) const {
+    const float factor = exponent_factor(biased);
     INGOT_EACH (row, 2) {
       float peak = running.peak[row];
       INGOT_EACH (i, kKeys / 8) peak = fmaxf(peak, fmaxf(scores[4 * i + 2 * row], scores[4 * i + 2 * row + 1]));
@@ -237,10 +320,13 @@ class HopperAttention : Config {
       shrink[row] = quick_exp2((running.peak[row] - base) * factor);
       running.peak[row] = peak;
       float sums[2] = {running.sum[row] * shrink[row], 0};
+      // A mask's lowest float would overflow if it were scaled before the subtraction.
+      if (biased)
+        INGOT_EACH (i, kKeys / 4) scores[i / 2 * 4 + row * 2 + i % 2] -= base;
+      const float offset = biased ? -0.0F : -base * factor;
       INGOT_EACH (i, kKeys / 4) {
         float& score = scores[i / 2 * 4 + row * 2 + i % 2];
-        // A mask's lowest float would overflow if it were scaled before the subtraction.
-        score = quick_exp2(kMasked ? (score - base) * factor : fmaf(score, factor, -base * factor));
+        score = quick_exp2(fmaf(score, factor, offset));
         sums[i % 2] += score;
       }
       running.sum[row] = sums[0] + sums[1];
@@ -248,12 +334,17 @@ class HopperAttention : Config {
   }
 
   static INGOT_DEVICE void round_weights(const Scores& scores, Weights& weights) {
-    INGOT_EACH (i, kKeys / 4) weights[i / 4][i % 4] = round_pair<Element>(scores[2 * i], scores[2 * i + 1]);
+    if constexpr (kBytes == 4) {
+      INGOT_EACH (i, kKeys / 2)
+        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(weights[i / 4][i % 4]) : "f"(scores[i / 4 * 4 + i % 2 * 2 + i / 2 % 2]));
+    } else {
+      INGOT_EACH (i, kKeys / 4) weights[i / 4][i % 4] = round_pair<Element>(scores[2 * i], scores[2 * i + 1]);
+    }
   }
 
   // Each step's softmax runs while the tensor cores multiply the previous step's weights by its values.
-  template <class Bias>
-  INGOT_DEVICE void consume(int warp, Bias bias, Element* out) const {
+  template <class Reads>
+  INGOT_DEVICE void consume(int warp, Reads reads, Element* out) const {
     const int group = warp / 4;
     Ring<kSlots> ring;
     for_each_work([&](Work work, uint32_t parity) {
@@ -264,26 +355,29 @@ class HopperAttention : Config {
       Running running;
       float shrink[2];
 
+      const Visible visible = visible_to(work, query, reads);
       filled(kSlots).wait(parity);
+      const Steps steps = steps_of(work, kSpans ? shared_span() : all_keys());
+      const bool biased = is_biased(steps);
       const int first_slot = start_scores(scores, ring, group);
       cute::warpgroup_wait<0>();
       pin_registers(scores);
       release(first_slot);
-      if (work.last_step == work.first_step) release(kSlots);
-      mask(scores, work, query, work.last_step, kCausal || sizes_.keys % kKeys != 0, bias);
-      exponentiate(scores, running, shrink);
+      if (steps.count == 1) release(kSlots);
+      mask(scores, work, steps, visible, steps.count - 1, group, reads.bias);
+      exponentiate(scores, running, shrink, biased);
       round_weights(scores, weights);
 
 #pragma unroll 1
-      for (int step = work.last_step - 1; step >= work.first_step; --step) {
+      for (int step = steps.count - 2; step >= 0; --step) {
         const int key_slot = start_scores(scores, ring, group);
         const int value_slot = start_output(output, weights, ring);
         cute::warpgroup_wait<1>();
         pin_registers(scores);
         release(key_slot);
-        if (step == work.first_step) release(kSlots);
-        mask(scores, work, query, step, kCausal && (step + 1) * kKeys > work.first_query + group * 64 + 1, bias);
-        exponentiate(scores, running, shrink);
+        if (step == 0) release(kSlots);
+        mask(scores, work, steps, visible, step, group, reads.bias);
+        exponentiate(scores, running, shrink, biased);
         cute::warpgroup_wait<0>();
         pin_registers(output);
         pin_registers(weights);
@@ -295,12 +389,13 @@ class HopperAttention : Config {
       cute::warpgroup_wait<0>();
       pin_registers(output);
       release(last_slot);
-      if (kSplit == 1 || (warp == 0 && gather_parts(output, running))) write_rows(output, running, work, query, out);
+      if (kSplit == 1 || (warp == 0 && gather_parts(output, running, exponent_factor(biased))))
+        write_rows(output, running, work, query, out);
     });
   }
 
   // Combines the cluster's results in a fixed order. Returns whether this block now holds the whole.
-  INGOT_DEVICE bool gather_parts(Output& output, Running& running) const {
+  INGOT_DEVICE bool gather_parts(Output& output, Running& running, float factor) const {
     const Barrier landed = filled(kBarriers - 1);
     const uint32_t rank = blockIdx.x % kSplit;
     const auto place = [&](int part, int i) { return part_address(part) + (i * 32 + threadIdx.x) * 16; };
@@ -316,8 +411,8 @@ class HopperAttention : Config {
       const float2 theirs = load_shared_pair(place(other + 1, kHead / 16));
       const float peak = fmaxf(running.peak[0], theirs.x);
       const float base = peak == -INFINITY ? 0 : peak;
-      const float own_share = quick_exp2((running.peak[0] - base) * exponent_factor());
-      const float their_share = quick_exp2((theirs.x - base) * exponent_factor());
+      const float own_share = quick_exp2((running.peak[0] - base) * factor);
+      const float their_share = quick_exp2((theirs.x - base) * factor);
       running.peak[0] = peak;
       running.sum[0] = running.sum[0] * own_share + theirs.y * their_share;
       INGOT_EACH (i, kHead / 8) {
@@ -330,7 +425,6 @@ class HopperAttention : Config {
   }
 
   INGOT_DEVICE void write_rows(const Output& output, Running running, Work work, int query, Element* out) const {
-    const int lane = static_cast<int>(threadIdx.x % 4);
     INGOT_EACH (row, 2) {
       float sum = running.sum[row];
       sum += __shfl_xor_sync(~0U, sum, 1);
@@ -338,6 +432,19 @@ class HopperAttention : Config {
       const float scale = Config::kEmptyRowsAreZero && sum == 0 ? 0 : quick_reciprocal(sum);
       const i64 token = i64{work.batch} * sizes_.queries + query + row * 8;
       Element* start = out + (token * sizes_.heads + work.head) * sizes_.value_size;
+      write_row(output, row, scale, start, query + row * 8 < sizes_.queries);
+    }
+  }
+
+  INGOT_DEVICE void write_row(const Output& output, int row, float scale, Element* start, bool exists) const {
+    const int lane = static_cast<int>(threadIdx.x % 4);
+    if constexpr (kBytes == 4) {
+      INGOT_EACH (i, kHead / 8) {
+        const float* own = &output[4 * i + 2 * row];
+        if (exists && 8 * i < sizes_.value_size)
+          *reinterpret_cast<float2*>(start + 8 * i + 2 * lane) = {own[0] * scale, own[1] * scale};
+      }
+    } else {
       INGOT_EACH (i, kHead / 16) {
         const float* own = &output[8 * i + 2 * row];
         const uint32_t left = round_pair<Element>(own[0] * scale, own[1] * scale);
@@ -345,9 +452,8 @@ class HopperAttention : Config {
         // Neighbours trade a pair, so that each writes 8 bytes and the four together a whole sector.
         const uint32_t traded = __shfl_xor_sync(~0U, lane % 2 == 0 ? right : left, 1);
         const int column = 16 * i + lane % 2 * 8 + lane / 2 * 4;
-        if (query + row * 8 < sizes_.queries && column < sizes_.value_size) {
+        if (exists && column < sizes_.value_size)
           *reinterpret_cast<uint2*>(start + column) = lane % 2 == 0 ? uint2{left, traded} : uint2{traded, right};
-        }
       }
     }
   }

@@ -6,10 +6,12 @@
 //   kKeys             keys in one step
 //   kWarps, kSlabs    each warp has kSlabs times 16 queries
 //   kCausal, kMasked  whether later keys are hidden, and whether the bias function is used
+//   kSpans            whether each query has a span of keys, outside which nothing is read
 //   kEmptyRowsAreZero a query that sees no key gives zeros, not NaN
 //   kSharedBytes      what the launch provides
 #pragma once
 
+#include "attention_reads.h"
 #include "warp_tiles.h"
 
 namespace ingot_device {
@@ -55,15 +57,15 @@ class WarpAttention {
   }
 
   // q, k and v take (batch, head, token, chunk) and give Chunks, also past the operand's ends.
-  // bias(batch, head, query, key) is added to the scaled score. `out` is [batches, queries, heads, value size].
-  template <class Q, class K, class V, class Bias>
-  INGOT_DEVICE void run(Q q, K k, V v, Bias bias, Element* out) const {
+  // `out` is [batches, queries, heads, value size].
+  template <class Q, class K, class V, class Reads>
+  INGOT_DEVICE void run(Q q, K k, V v, Reads reads, Element* out) const {
     let_next_kernel_start();
     wait_for_earlier_kernels();
     SharedCopies copies;
-    const auto fill = [&](auto tile, auto operand, int head, int first) {
+    const auto fill = [&](auto tile, auto operand, int batch, int head, int first) {
       const auto filling =
-          tile.fill(copies, [&](int row, int chunk) { return operand(batch_, head, first + row, chunk); });
+          tile.fill(copies, [&](int row, int chunk) { return operand(batch, head, first + row, chunk); });
       copies.commit();
       return filling;
     };
@@ -72,26 +74,31 @@ class WarpAttention {
       __syncthreads();
     };
     const int key_head = head_ / sizes_.heads_per_key;
-    fill(query_tile(), q, head_, block_query_).land();
-    fill(key_tile(), k, key_head, 0).land();
+    fill(query_tile(), q, batch_, head_, block_query_).land();
+    const int slot = reads.slot(batch_);
+    KeySpan span{0, sizes_.keys, 0, 0, 0};
+    if constexpr (Config::kSpans != 0)
+      span = reads.template of_tile<kQueries>(batch_, head_, block_query_, sizes_.queries);
+    const int start = min_of(span.first, span.end);
+    fill(key_tile(), k, slot, key_head, start).land();
 
     Slabs slabs = {};
     INGOT_EACH (s, kSlabs)
       INGOT_EACH (own, kRows) slabs[s].peak[own] = -INFINITY;
-    const int block_keys = keys_before(block_query_ + kQueries);
+    const int block_keys = min_of(span.end, keys_before(block_query_ + kQueries));
     const int warp_keys = first_query(0) < sizes_.queries ? keys_before(first_query(kSlabs)) : 0;
     // Values arrive while the scores are computed, and the next keys while the values are used.
 #pragma unroll 1
-    for (int first_key = 0; first_key < block_keys; first_key += kKeys) {
+    for (int first_key = start; first_key < block_keys; first_key += kKeys) {
       wait_for_tile();
-      const auto values = fill(value_tile(), v, key_head, first_key);
+      const auto values = fill(value_tile(), v, slot, key_head, first_key);
       if (first_key < warp_keys) compute_scores(slabs);
       values.land();
       wait_for_tile();
-      const auto keys = fill(key_tile(), k, key_head, first_key + kKeys);
+      const auto keys = fill(key_tile(), k, slot, key_head, first_key + kKeys);
       if (first_key < warp_keys) {
         INGOT_EACH (s, kSlabs) {
-          mask(slabs[s], first_query(s), first_key, bias);
+          mask(slabs[s], first_query(s), first_key, reads.bias);
           exponentiate(slabs[s]);
         }
         add_values(slabs);

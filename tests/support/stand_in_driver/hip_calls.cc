@@ -194,6 +194,11 @@ Result hipGraphDestroy(Handle graph) { SAME_AS(cuGraphDestroy, graph); }
 Result hipEventCreateWithFlags(Handle* event, unsigned flags) { SAME_AS(cuEventCreate, event, flags); }
 Result hipEventRecord(Handle event, Handle stream) { SAME_AS(cuEventRecord, event, stream); }
 Result hipEventQuery(Handle event) { SAME_AS(cuEventQuery, event); }
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end);
+Result hipEventElapsedTime(float* milliseconds, Handle start, Handle end) {
+  SAME_AS(cuEventElapsedTime, milliseconds, start, end);
+}
 Result hipEventDestroy(Handle event) { SAME_AS(cuEventDestroy, event); }
 }
 #pragma GCC visibility pop

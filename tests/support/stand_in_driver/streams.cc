@@ -154,6 +154,15 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   });
 }
 
+// cuda.h may rename this to a later version, which the oldest supported driver lacks.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  STAND_IN_CALL(kWork, {
+    rule(!live(start).pending_on && !live(end).pending_on, CUDA_ERROR_NOT_READY, "an event has not been waited for");
+    *milliseconds = 0;
+  });
+}
+
 CUresult cuEventQuery(CUevent event) {
   STAND_IN_CALL(kWork, {
     rule(!live(event).captured, CUDA_ERROR_CAPTURED_EVENT, "the event was recorded in a capture");

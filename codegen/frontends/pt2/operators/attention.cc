@@ -26,6 +26,19 @@ Value flash_attention(const Call& call) {
   return attention_call(call);
 }
 
+Value packed_attention(const Call& call) {
+  for (const char* name : {"max_q", "max_k", "enable_gqa", "num_splits"}) call.ignore(name);
+  require(!call.has("block_table"), "keys in pages are not supported");
+  PackedSequences sequences{call.tensor("cu_seq_q"), call.tensor("cu_seq_k"), call.optional_tensor("seqused_k")};
+  if (const std::vector<int64_t> window = call.integers("window_size"); !window.empty()) {
+    sequences.left = window[0];
+    sequences.right = window.back();
+  }
+  if (call.flag("is_causal")) sequences.right = 0;
+  const Value q = operand(call, 0);
+  return attend_packed(q, operand(call, 1), operand(call, 2), sequences, call.size("scale", default_scale(q)));
+}
+
 // Which keys each query may see. The fused operators hide a key wherever their mask is not zero.
 std::optional<Value> visible_keys(const Call& call) {
   constexpr int64_t kKeyPadding = 1;
@@ -89,6 +102,7 @@ void add_attention_operators(OperatorTable& table) {
   table.add("_scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_efficient_attention", attention_call);
   table.add("_scaled_dot_product_cudnn_attention _scaled_dot_product_fused_attention_overrideable", attention_call);
   table.add("_scaled_dot_product_flash_attention", flash_attention);
+  table.add("torch_attn._varlen_attn", packed_attention);
   table.add_multiple("_native_multi_head_attention", native_multi_head_attention);
   table.add("_transformer_encoder_layer_fwd", encoder_layer);
   table.add("_masked_softmax", [](const Call& c) {
