@@ -5,6 +5,7 @@ import shutil
 import pytest
 import torch
 from harness import TOOL, Bundle, output_of
+from kernel_cases import PORTABLE
 from row_cases import backward_inputs, forward, layer_norm_backward
 from torch.nn import functional
 
@@ -28,6 +29,11 @@ def attention(q, k, v):
     return attend(q, k, v, is_causal=True, enable_gqa=True), attend(q[:, :, :1], k, v, enable_gqa=True)
 
 
+def masked_attention(q, k, v):
+    mask = (torch.arange(301)[:, None] - torch.arange(301)).abs() < 40
+    return [functional.scaled_dot_product_attention(q[:, :, -count:], k, v, mask[-count:]) for count in (301, 1)]
+
+
 def convolutions(x, dense, depthwise):
     return functional.conv2d(functional.conv2d(x, dense, padding=1).relu(), depthwise, stride=2, groups=72)
 
@@ -35,6 +41,9 @@ def convolutions(x, dense, depthwise):
 TENSOR_CORES = {
     "gemm": lambda: (gemms, halves((203, 1096), (1, 1096), (77, 1096), (1100, 1096))),
     "attention": lambda: (attention, halves((1, 4, 301, 64), (1, 2, 301, 64), (1, 2, 301, 64))),
+    "masked_attention": lambda: (masked_attention, halves(*[(1, 2, 301, 64)] * 3)),
+    "exact_gemm": lambda: (gemms, [torch.randn(shape) for shape in ((203, 148), (301, 148))]),
+    "volume": lambda: (functional.conv3d, halves((1, 24, 5, 9, 11), (40, 24, 3, 3, 3))),
     "conv": lambda: (convolutions, halves((2, 40, 13, 19), (72, 40, 3, 3), (72, 1, 3, 3))),
 }
 ROWS = {
@@ -45,12 +54,14 @@ ROWS = {
     "wide_backward": lambda: (layer_norm_backward, backward_inputs((611,), 20011, torch.float16)),
     "aligned_backward": lambda: (layer_norm_backward, backward_inputs((801,), 16384, torch.float16)),
 }
-CASES = [("cuda:sm_90a", name) for name in TENSOR_CORES | ROWS] + [("cuda:sm_80", name) for name in TENSOR_CORES]
+CASES = [("cuda:sm_90a", name) for name in TENSOR_CORES | ROWS | PORTABLE] + [
+    ("cuda:sm_80", name) for name in TENSOR_CORES
+]
 
 
 @pytest.mark.parametrize(("gpu", "name"), CASES)
 def test_the_sanitizer_is_clean(tmp_path, gpu, name):
-    function, inputs = (TENSOR_CORES | ROWS)[name]()
+    function, inputs = (TENSOR_CORES | ROWS | PORTABLE)[name]()
     bundle = Bundle(tmp_path, function, inputs, target=gpu)
     bundle.run(*inputs)
     run = [TOOL, "run", bundle.path, "--inputs", tmp_path / "in", "--outputs", tmp_path / "out"]

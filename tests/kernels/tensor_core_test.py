@@ -138,9 +138,9 @@ def test_every_warp_level_tile(tmp_path, target):
 def test_f32_is_exact_unless_tf32_is_asked_for(tmp_path, target):
     model, inputs = Dense(148, 72), (torch.randn(50, 148), torch.zeros(50, 72))
     rounded = Bundle(tmp_path / "rounded", model, inputs, "--tf32", target=target)
-    check(rounded, model, inputs, "warp_gemm")
+    check(rounded, model, inputs, executor(target, "gemm"))
     exact = Bundle(tmp_path / "exact", model, inputs, target=target)
-    assert "see --tf32" in exact.inspect()
+    assert "fma_gemm" in exact.inspect()
     expected = model(*inputs).detach()
     assert_close(exact(*inputs)["output_0"], expected, 1e-6)
     assert relative_error(rounded(*inputs)["output_0"], expected) > 1e-5
@@ -228,3 +228,84 @@ def test_convs_read_their_windows_in_place(tmp_path, target):
     # Only the changes of layout at the two ends are kernels of their own.
     assert bundle.inspect().count("fuser") <= 2
     check(bundle, model, (torch.randn(3, 64, 13, 11).half(),), "warp_gemm")
+
+
+class Halved(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.both = nn.Linear(72, 2 * 40)
+
+    def forward(self, x):
+        value, gate = self.both(x).chunk(2, -1)
+        return value * functional.gelu(gate)
+
+
+@pytest.mark.parametrize("target", GPUS + MODELS)
+def test_a_product_that_is_split_into_gate_and_value_is_one_launch(tmp_path, target):
+    model, inputs = Halved().half(), (torch.randn(3, 21, 72).half(),)
+    bundle = Bundle(tmp_path, model, inputs, target=target)
+    assert "fuser" not in bundle.inspect()
+    check(bundle, model, inputs, executor(target, "gemm"))
+
+
+CONVOLUTIONS = {
+    "odd channels": lambda: (
+        [nn.Conv2d(3, 20, 7, 2, 3), nn.Conv2d(20, 96, 3, 1, 1), nn.Conv2d(96, 33, 3, 1, 2, 2)],
+        (2, 3, 37, 45),
+    ),
+    "wide image": lambda: ([nn.Conv2d(160, 32, 3, 1, 1), nn.Conv2d(32, 64, (1, 5), 1, (0, 2))], (1, 160, 21, 150)),
+    "groups": lambda: (
+        [
+            nn.Conv2d(128, 128, 3, 1, 1, groups=32),
+            nn.Conv2d(128, 72, 3, 2, 1, groups=2),
+            nn.Conv2d(72, 48, 3, groups=3),
+        ],
+        (2, 128, 11, 14),
+    ),
+    "one axis": lambda: (
+        [nn.Conv1d(40, 72, 5, 1, 6, 3), nn.Conv1d(72, 24, 4, 2), nn.ConvTranspose1d(24, 16, 8, 4, 2)],
+        (2, 40, 131),
+    ),
+    "three axes": lambda: (
+        [nn.Conv3d(3, 24, (3, 7, 7), (1, 2, 2), (1, 3, 3)), nn.Conv3d(24, 40, 3, 2, 1)],
+        (2, 3, 5, 18, 21),
+    ),
+    "transposed": lambda: (
+        [nn.ConvTranspose2d(32, 24, 3, 2, 1, 1), nn.ConvTranspose2d(24, 16, 2, 2, groups=2)],
+        (2, 32, 7, 9),
+    ),
+    "upsampled": lambda: (
+        [
+            nn.Conv2d(32, 32, 1),
+            nn.Upsample(scale_factor=2),
+            nn.Conv2d(32, 24, 3, 1, 1),
+            nn.ZeroPad2d((0, 1, 0, 1)),
+            nn.Conv2d(24, 16, 3, 2),
+        ],
+        (2, 32, 7, 9),
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("target", "precision"),
+    [
+        ("host:mma", "f16"),
+        ("host:mfma", "f32"),
+        *(pytest.param(HOPPER, name, marks=pytest.mark.gpu) for name in ("f16", "tf32", "f32")),
+    ],
+)
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolutions_of_every_kind(tmp_path, target, precision, name):
+    layers, shape = CONVOLUTIONS[name]()
+    dtype = torch.float16 if precision == "f16" else torch.float32
+    model, x = nn.Sequential(*layers).to(dtype), torch.randn(shape).to(dtype)
+    bundle = Bundle(tmp_path, model, (x,), *(["--tf32"] if precision == "tf32" else []), target=target)
+    assert_close(bundle(x)["output_0"], model.double()(x.double()), 3e-6 if precision == "f32" else 2e-3)
+
+
+@pytest.mark.gpu
+def test_tune_finds_that_every_convolution_configuration_agrees(tmp_path):
+    export(tmp_path / "m.pt2", nn.Conv2d(96, 72, 3, padding=1).half(), (torch.randn(2, 96, 70, 90).half(),))
+    report = ingot("tune", tmp_path / "m.pt2", "-o", tmp_path / "tuning", "--candidates", 16, "--time-limit", 15).stdout
+    assert "dropped" not in report and "_halo" in report, report

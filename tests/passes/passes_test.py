@@ -120,7 +120,7 @@ def test_a_first_convolution_and_its_pooling(tmp_path, target):
 def test_inspect_says_why_an_executor_declined(tmp_path):
     export(tmp_path / "m.pt2", nn.Linear(16, 8), [torch.randn(4, 16)])
     report = ingot("inspect", tmp_path / "m.pt2", "--target", "cuda:sm_90a").stdout
-    assert re.search(r"portable_gemm +declined by hopper_gemm: tensor cores take f16 or bf16, not f32", report)
+    assert re.search(r"warp_gemm +declined by hopper_gemm: tensor cores would round f32", report)
 
 
 def test_profile_accounts_for_every_launch(tmp_path):
@@ -128,6 +128,8 @@ def test_profile_accounts_for_every_launch(tmp_path):
     assert "total" in ingot("profile", bundle.path, "--trace", tmp_path / "trace.json").stdout
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [(event["name"], event["args"]["flops"]) for event in events] == [("0", 2 * 4 * 16 * 32), ("1", 0)]
+    assert all(event["dur"] > 0 for event in events)
+    assert "-0." not in ingot("profile", bundle.path, "--overlapped").stdout
 
 
 def test_a_tuning_file_is_written_and_obeyed(tmp_path):

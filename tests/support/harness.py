@@ -1,6 +1,7 @@
 """Drives the command-line tool as a user would. INGOT names the tool, for a machine with no Bazel."""
 
 import functools
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -80,6 +81,9 @@ class Bundle:
 
     def error(self, *tensors):
         return self.run(*tensors, status=1).stderr
+
+    def manifest(self):
+        return json.loads((self.path / "bundle.json").read_text())
 
     def inspect(self):
         return ingot("inspect", self.path).stdout

@@ -3,6 +3,7 @@
 #include "codegen/graph/math/elementwise.h"
 #include "codegen/graph/math/indexing.h"
 #include "codegen/graph/math/ordering.h"
+#include "codegen/support/error.h"
 
 #include <algorithm>
 
