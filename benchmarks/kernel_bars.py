@@ -1,4 +1,4 @@
-"""Reduces the timings of kernels.py to one figure for each bar that the kernels are held to."""
+"""Reduces the timings of kernel_speed.py to one figure for each bar that the kernels are held to."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Draws the results that models.py and kernels.py left in their work folder."""
+"""Draws the results that models.py and kernel_speed.py left in their work folder."""
 
 import argparse
 import json

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from harness import Bundle, assert_close, export, ingot
-from kernel_cases import PORTABLE, ties
+from family_cases import PORTABLE, ties
 from torch import nn
 from torch.nn import functional
 

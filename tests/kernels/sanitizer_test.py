@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 from harness import TOOL, Bundle, output_of
-from kernel_cases import PORTABLE
+from family_cases import PORTABLE
 from row_cases import backward_inputs, forward, layer_norm_backward
 from torch.nn import functional
 
