@@ -9,7 +9,7 @@ from pathlib import Path
 import ingot
 import torch
 from bundles import compile_module
-from field_workloads import FIELD, Workload, build
+from field_workloads import FIELD, Workload, build, converted
 from measure import Job, Results, captured, check_accuracy, describe_machine, geometric_mean, latency, run_jobs
 from safetensors.torch import save_file
 
@@ -29,7 +29,7 @@ def checked_call(folder: Path, workload: Workload, tf32: bool = False) -> Callab
     own = model(*inputs)
     allow_tf32(False)
     wide = torch.float64 if own.dtype == torch.float32 else torch.float32
-    exact = model.to(wide)(*(x.to(wide) if x.is_floating_point() else x for x in inputs))
+    exact = converted(model, wide)(*(x.to(wide) if x.is_floating_point() else x for x in inputs))
     result = torch.full(own.shape, torch.nan, dtype=own.dtype, device="cuda")
     call = functools.partial(loaded.runner().run, inputs, [result])
     call()

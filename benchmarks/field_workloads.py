@@ -43,6 +43,14 @@ def build(make: Callable[[], Workload], dtype: torch.dtype, device: str = "cuda"
     return model.eval().requires_grad_(False), inputs
 
 
+def converted(model: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """As `to`, which passes over a static cache."""
+    for module in model.modules():
+        for layer in module.static_cache.layers if isinstance(module, TorchExportableModuleWithStaticCache) else []:
+            layer.keys, layer.values = layer.keys.to(dtype), layer.values.to(dtype)
+    return model.to(dtype)
+
+
 def tokens(batch: int, length: int) -> Tensor:
     return torch.randint(5, 30000, (batch, length))
 

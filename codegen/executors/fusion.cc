@@ -135,6 +135,7 @@ class Fuser {
     }
     std::vector<Group>& groups = fusion_.groups;
     if (fuse_ && last_read && try_to_join(candidate, *last_read)) return;
+    if (fuse_ && !reduces && try_to_delay_a_product(candidate)) return;
     if (fuse_ && reduces && last_reduction_ && repeats_reads(candidate) && try_to_join(candidate, groups.size() - 1))
       return;
     const bool is_lone_reader = reduces && users_[node.inputs[0]].size() == 1;
@@ -148,6 +149,27 @@ class Fuser {
     groups.push_back({.count = candidate.count});
     add_member(candidate, groups.size() - 1, reduces);
     if (reduces) last_reduction_ = candidate;
+  }
+
+  // A product that nothing has read yet can wait for the other operands of its epilogue.
+  bool try_to_delay_a_product(const Candidate& candidate) {
+    for (const Read& read : candidate.reads) {
+      if (!group_of_.contains(read.node)) continue;
+      const size_t position = group_of_.at(read.node);
+      const auto reads_it = [&](const std::set<NodeId>& reads) {
+        return std::ranges::any_of(reads, [&](NodeId id) { return is_in(id, position); });
+      };
+      const auto at = static_cast<ptrdiff_t>(position);
+      if (!fusion_.groups[position].anchor || std::any_of(fusion_.reads.begin() + at, fusion_.reads.end(), reads_it) ||
+          !try_to_join(candidate, position))
+        continue;
+      std::rotate(fusion_.groups.begin() + at, fusion_.groups.begin() + at + 1, fusion_.groups.end());
+      std::rotate(fusion_.reads.begin() + at, fusion_.reads.begin() + at + 1, fusion_.reads.end());
+      for (auto& [id, group] : group_of_)
+        group = group == position ? fusion_.groups.size() - 1 : group - (group > position ? 1 : 0);
+      return true;
+    }
+    return false;
   }
 
   // Whether the last kernel started as a reduction of some of the same elements, in the same order.
@@ -249,6 +271,9 @@ class Fuser {
       if (!is_in(read.node, position)) return true;
       if (!read.offset || is_column_member(read.node, group)) return false;
       const Expr own = candidate.position;
+      const bool holds_pairs =
+          group.anchor && anchor_step == 1 && claims_.at(*group.anchor)->epilogue_reach(graph_[*group.anchor]) >= 2;
+      if (holds_pairs && provably_equal(*read.offset, neighbour_of(own))) return true;
       if (read.node == group.anchor) {
         return provably_equal(*read.offset, own * anchor_step) ||
                provably_equal(*read.offset, own * anchor_step + anchor_step - 1);

@@ -90,7 +90,7 @@ std::optional<Value> hoist_above_broadcast(Values operands, const Make& make) {
 // The order in memory of the axes of a view that only transposes a computed tensor.
 std::optional<Axes> memory_order(Value x) {
   const auto* seen = x->as<op::View>();
-  if (seen == nullptr || seen->valid != 1 || x.input(0)->inputs.empty()) return std::nullopt;
+  if (seen == nullptr || seen->valid != 1 || !has_own_layout(*x.graph, x.input(0).id)) return std::nullopt;
   const auto strided = as_strided(flatten(seen->index, x.input(0).shape()), x.rank());
   if (!strided || element_count(x.shape()) != element_count(x.input(0).shape())) return std::nullopt;
   Axes order;

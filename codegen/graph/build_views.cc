@@ -46,6 +46,29 @@ std::optional<Expr> common_formula(const Values& parts, size_t axis, const Shape
   return candidate;
 }
 
+// One view that gives all the parts, as when a tensor was split and is joined again.
+std::optional<Value> common_view(const Values& parts, size_t axis, const Shape& shape) {
+  const auto* first = parts[0]->as<op::View>();
+  if (first == nullptr) return std::nullopt;
+  const Value source = parts[0].input(0);
+  const std::optional<Strided> layout = as_strided(flatten(first->index, source.shape()), shape.size());
+  if (!layout || parts[0].size(axis) == 1) return std::nullopt;
+  const auto offset_in = [&](const Shape& space) {
+    Expr offset = layout->start;
+    for (size_t i = 0; i < space.size(); ++i) offset = offset + axis_variables(space)[i] * layout->strides[i];
+    return offset;
+  };
+  Expr start = 0;
+  for (const Value& part : parts) {
+    const auto* seen = part->as<op::View>();
+    if (seen == nullptr || seen->valid != 1 || part.input(0) != source ||
+        flatten(seen->index, source.shape()) != offset_in(part.shape()) + start * layout->strides[axis])
+      return std::nullopt;
+    start = start + part.size(axis);
+  }
+  return view(source, shape, unflatten(offset_in(shape), source.shape()));
+}
+
 int64_t length(const Index& expressions) {
   int64_t total = 0;
   for (const Expr& e : expressions) total += e.complexity();
@@ -225,6 +248,7 @@ Value concat(const Values& all_parts, size_t axis) {
   if (parts.size() <= 1) return parts.empty() ? all_parts[0] : parts[0];
   Graph& graph = *parts[0].graph;
   if (const auto value = common_formula(parts, axis, shape)) return formula(graph, dtype, shape, *value);
+  if (const auto whole = common_view(parts, axis, shape)) return *whole;
   const auto count = [&](Value part) { return example_value(element_count(part.shape()), graph.sizes); };
   // Joining in the producers' layout lets them write their own slices.
   if (const std::optional<Axes> order = transposed_order(graph, std::ranges::max(parts, {}, count).id)) {

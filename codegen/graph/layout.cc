@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace ingot {
 namespace {
@@ -38,6 +39,11 @@ Expr offset_in_memory(const Graph& graph, NodeId id) {
 
 }  // namespace
 
+bool has_own_layout(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  return !node.inputs.empty() && (!node.is<op::Elementwise>() || streamed_operand(graph, node));
+}
+
 std::vector<double> memory_strides(const Graph& graph, NodeId id) {
   const Shape& shape = graph[id].shape;
   std::vector<double> strides(shape.size());
@@ -70,7 +76,7 @@ std::vector<size_t> in_memory_order(std::vector<size_t> axes, const std::vector<
 std::optional<std::vector<size_t>> transposed_order(const Graph& graph, NodeId id) {
   constexpr int64_t kShortestRun = 8;
   const Node& node = graph[id];
-  if (!node.is<op::View>() || graph[node.inputs[0]].inputs.empty() || node.shape.size() < 2) return std::nullopt;
+  if (!node.is<op::View>() || !has_own_layout(graph, node.inputs[0]) || node.shape.size() < 2) return std::nullopt;
   const std::vector<double> strides = memory_strides(graph, id);
   std::vector<size_t> all(strides.size());
   std::iota(all.begin(), all.end(), 0);

@@ -9,6 +9,9 @@
 
 namespace ingot {
 
+// Whether the node is computed in an order that its readers do well to follow. An outer product suits any order.
+bool has_own_layout(const Graph& graph, NodeId id);
+
 // For each axis, the mean distance in memory between neighbours at the example's sizes; 0 where nothing moves.
 std::vector<double> memory_strides(const Graph& graph, NodeId id);
 

@@ -39,6 +39,9 @@ Graph unroll_window_reductions(const Graph& graph);
 // Joins matrix products of one input with several weights: q, k and v, or gate and up.
 Graph merge_sibling_matmuls(const Graph& graph);
 
+// Brings the pairs of a rotary embedding side by side, so that it can run in the epilogue of their product.
+Graph pair_rotations(const Graph& graph);
+
 // Writes straight into a tensor where a model writes into a slice of it, as into one layer of a stacked cache.
 Graph flatten_nested_writes(const Graph& graph);
 

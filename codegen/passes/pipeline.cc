@@ -11,6 +11,7 @@ Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing) {
   graph = simplify_convs(graph);
   graph = unroll_window_reductions(graph);
   graph = merge_sibling_matmuls(graph);
+  graph = pair_rotations(graph);
   graph = align_matmul_depth(graph);
   Prepared prepared = hoist_weights(graph);
   prepared.kept_float = std::move(kept);

@@ -29,6 +29,9 @@ Substitution at_index(const Index& index);
 Expr flatten(const Index& index, const Shape& shape);
 Index unflatten(Expr offset, const Shape& shape);
 
+// The other position of the same even and odd pair.
+inline Expr neighbour_of(Expr position) { return position + 1 - 2 * mod(position, 2); }
+
 // An offset written as start + the sum of strides[axis] * position.
 struct Strided {
   Expr start;

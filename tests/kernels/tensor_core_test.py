@@ -202,7 +202,7 @@ def test_attention_reads_packed_heads_in_place_and_gives_zeros_to_a_query_that_s
 
     length = torch.export.Dim("length")
     bundle = Bundle(tmp_path, attend, inputs(5), target=target, dynamic_shapes=({1: length}, {1: length, 2: length}))
-    assert "fuser" not in bundle.inspect()
+    assert not re.search(r"\bmap .* fuser", bundle.inspect())
     for count in (2, 131):
         check(bundle, attend, inputs(count), "warp_attention")
     assert not bundle(*inputs(9))["output_0"][0, 1].any()

@@ -15,6 +15,7 @@ void generate_portable_gemm(const Lowering& lowering, const Group& group) {
   const int tile_n = columns.range().high <= 16 && tile_m > 4 ? 16 : 64;
   const int threads = tile_m / (tile_m >= 32 ? 4 : 1) * (tile_n / 4);
 
+  const int sums = provably_divisible(columns, 2) ? 2 : 1;
   KernelBuilder builder(lowering, layer_of(lowering.graph, group));
   const auto reader = [&](NodeId operand, Expr count) {
     return element_function(builder, operand,
@@ -28,11 +29,11 @@ void generate_portable_gemm(const Lowering& lowering, const Group& group) {
   CodeWriter& out = builder.body();
   out.line("const auto read_a = {};", reader(node_of(contraction.a), rows));
   out.line("const auto read_b = {};", reader(node_of(contraction.b), columns));
-  out.line("const auto epilogue = {};", epilogue_function(builder, group, contraction, group.anchor_step));
+  out.line("const auto epilogue = {};", epilogue_function(builder, group, contraction, sums));
   out.line("let_next_kernel_start();\nwait_for_earlier_kernels();");
   out.line("PortableGemm<{}, {}, {}, {}>::run<Index>({}, {}, {}, read_a, read_b, epilogue);",
-           info(compute_type(node.dtype)).kernel_type, tile_m, tile_n, group.anchor_step, builder.text(rows),
-           builder.text(columns), builder.text(contraction.depth));
+           info(compute_type(node.dtype)).kernel_type, tile_m, tile_n, sums, builder.text(rows), builder.text(columns),
+           builder.text(contraction.depth));
   builder.add_launch({.family = "gemm",
                       .header = "portable_gemm.h",
                       .threads = threads,

@@ -28,7 +28,7 @@ struct ColumnLayout {
 
 ColumnLayout choose_layout(int64_t packs, int64_t length, int lanes, const Target& target) {
   constexpr int64_t kFewestSteps = 4;
-  constexpr int64_t kMostSteps = 32;  // Before a second launch costs less than the idle multiprocessors.
+  constexpr int64_t kMostSteps = 8;  // Before a second launch costs less than the idle multiprocessors.
   const int64_t to_fill = int64_t{target.multiprocessors} * 1024 / packs;
   const int64_t wanted = std::min(to_fill, length / kFewestSteps);
   if (wanted < (length > 256 ? 2 : 8)) return {lanes};

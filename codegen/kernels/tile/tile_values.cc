@@ -105,10 +105,26 @@ void TileWriter::store_member(NodeId id, Expr predicate) {
       only_rounds ? value(node.inputs[0], unflatten(member.position, node.shape), member.predicate) : member_value(id));
 }
 
+std::optional<Expr> TileWriter::unswapped(Expr offset, Expr predicate) const {
+  if (options_.lanes < 2 || window_ || !mentions(offset, "e") || mentions(predicate, "e")) return std::nullopt;
+  if (const std::optional<Linear> line = linear_in(offset, "e"); line && line->slope != -1) return std::nullopt;
+  const Expr start = substitute(offset, {{"e", 1}});
+  for (int e = 0; e < options_.lanes; ++e) {
+    if (!provably_equal(substitute(offset, {{"e", e}}), start + (e ^ 1))) return std::nullopt;
+  }
+  return start + lane();
+}
+
 TileWriter::Operand TileWriter::value(NodeId id, const Index& index, Expr predicate) {
   const Node& node = graph_[id];
   if (predicate == 0)
     return {fmt::format("{}(0)", info(compute_type(node.dtype)).kernel_type), kUniform, compute_type(node.dtype)};
+  const bool is_at_hand = id == anchor_ || members_.contains(id) || builder_.lowering().storage.contains(id);
+  if (const std::optional<Expr> own =
+          is_at_hand && !index.empty() ? unswapped(flatten(index, node.shape), predicate) : std::nullopt) {
+    Operand lanes = value(id, unflatten(*own, node.shape), predicate);
+    return {lanes_of(lanes) + "[e ^ 1]", lanes.varies | kByLane, lanes.type};
+  }
   if (id == anchor_) return rounded(id, anchor_value(index));
   if (members_.contains(id)) return rounded(id, member_value(id));
   const Storage& storage = builder_.lowering().storage;

@@ -125,6 +125,8 @@ class TileWriter {
                     const char* constant);
   Operand compute(NodeId id, const Index& index, Expr predicate);
   Operand member_value(NodeId id);
+  // Where each lane reads the element of its neighbour: the offset of its own.
+  std::optional<Expr> unswapped(Expr offset, Expr predicate) const;
   // What readers get of a computed value. A store rounds by itself.
   Operand rounded(NodeId id, const Operand& computed);
 

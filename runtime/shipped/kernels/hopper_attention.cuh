@@ -3,6 +3,8 @@
 // Config supplies:
 //   Element           f16, bf16, or float for tf32
 //   kHead             the head size, rounded up to 32 or a multiple of 64; the copy engine pads with zeros
+//   kUsedHead         how much of that the values need, as a width that wgmma has
+//   kDepthSlices      how many 32 bytes of it the queries need
 //   kKeys             keys in one step
 //   kGroups           warpgroups, each with 64 queries
 //   kStages           steps of keys and of values in flight
@@ -42,6 +44,7 @@ class HopperAttention : Config {
   using Config::kSpans;
   using Config::kSplit;
   using Config::kStages;
+  using Config::kUsedHead;
 
   static constexpr int kQueries = 64 * kGroups;
   static constexpr int kWarps = 4 * kGroups;
@@ -55,14 +58,14 @@ class HopperAttention : Config {
   static constexpr int kSlots = 2 * kStages;
   static constexpr int kBarriers = 2 * (kSlots + 1) + 1;
   // With split keys, each block sends the first its warp 0's first row: the output, then the running maximum and sum.
-  static constexpr int kPartBytes = kSplit > 1 ? (kHead / 16 + 1) * 32 * 16 : 0;
+  static constexpr int kPartBytes = kSplit > 1 ? (kUsedHead / 16 + 1) * 32 * 16 : 0;
   static_assert(kSplit == 1 || (kGroups == 1 && !kCausal));
   static_assert(kQueryBytes + kSlots * kKeyBytes + kSplit * kPartBytes + 8 * kBarriers + 32 + kTileAlignment <=
                 Config::kSharedBytes);
 
   using Scores = float[kKeys / 2];
   using Weights = uint32_t[kKeys * kBytes / 32][4];
-  using Output = float[kHead / 2];
+  using Output = float[kUsedHead / 2];
 
   struct Work {
     int batch, head, first_query;
@@ -229,7 +232,7 @@ class HopperAttention : Config {
     filled(ring.slot).wait(ring.lap);
     pin_registers(scores);
     cute::warpgroup_arrive();
-    INGOT_EACH (i, kHead * kBytes / 32) {
+    INGOT_EACH (i, Config::kDepthSlices) {
       const int panel = i * 32 / kRowBytes;
       const int within = i * 32 % kRowBytes;
       wgmma<Element>(scores, advanced(q, panel * kQueries * kRowBytes + within),
@@ -382,7 +385,7 @@ class HopperAttention : Config {
         pin_registers(output);
         pin_registers(weights);
         release(value_slot);
-        INGOT_EACH (i, kHead / 2) output[i] *= shrink[i / 2 % 2];
+        INGOT_EACH (i, kUsedHead / 2) output[i] *= shrink[i / 2 % 2];
         round_weights(scores, weights);
       }
       const int last_slot = start_output(output, weights, ring);
@@ -400,22 +403,22 @@ class HopperAttention : Config {
     const uint32_t rank = blockIdx.x % kSplit;
     const auto place = [&](int part, int i) { return part_address(part) + (i * 32 + threadIdx.x) * 16; };
     if (rank > 0) {
-      INGOT_EACH (i, kHead / 16)
+      INGOT_EACH (i, kUsedHead / 16)
         send(place(rank, i), landed, 0, {output[8 * i], output[8 * i + 1], output[8 * i + 4], output[8 * i + 5]});
-      send(place(rank, kHead / 16), landed, 0, {running.peak[0], running.sum[0], 0, 0});
+      send(place(rank, kUsedHead / 16), landed, 0, {running.peak[0], running.sum[0], 0, 0});
       return false;
     }
     if (threadIdx.x == 0) landed.arrive_expecting((kSplit - 1) * kPartBytes);
     landed.wait(0);
     INGOT_EACH (other, kSplit - 1) {
-      const float2 theirs = load_shared_pair(place(other + 1, kHead / 16));
+      const float2 theirs = load_shared_pair(place(other + 1, kUsedHead / 16));
       const float peak = fmaxf(running.peak[0], theirs.x);
       const float base = peak == -INFINITY ? 0 : peak;
       const float own_share = quick_exp2((running.peak[0] - base) * factor);
       const float their_share = quick_exp2((theirs.x - base) * factor);
       running.peak[0] = peak;
       running.sum[0] = running.sum[0] * own_share + theirs.y * their_share;
-      INGOT_EACH (i, kHead / 8) {
+      INGOT_EACH (i, kUsedHead / 8) {
         const float2 pair = load_shared_pair(place(other + 1, i / 2) + i % 2 * 8);
         output[4 * i] = output[4 * i] * own_share + pair.x * their_share;
         output[4 * i + 1] = output[4 * i + 1] * own_share + pair.y * their_share;
@@ -439,13 +442,13 @@ class HopperAttention : Config {
   INGOT_DEVICE void write_row(const Output& output, int row, float scale, Element* start, bool exists) const {
     const int lane = static_cast<int>(threadIdx.x % 4);
     if constexpr (kBytes == 4) {
-      INGOT_EACH (i, kHead / 8) {
+      INGOT_EACH (i, kUsedHead / 8) {
         const float* own = &output[4 * i + 2 * row];
         if (exists && 8 * i < sizes_.value_size)
           *reinterpret_cast<float2*>(start + 8 * i + 2 * lane) = {own[0] * scale, own[1] * scale};
       }
     } else {
-      INGOT_EACH (i, kHead / 16) {
+      INGOT_EACH (i, kUsedHead / 16) {
         const float* own = &output[8 * i + 2 * row];
         const uint32_t left = round_pair<Element>(own[0] * scale, own[1] * scale);
         const uint32_t right = round_pair<Element>(own[4] * scale, own[5] * scale);

@@ -156,7 +156,8 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 // cuda.h may rename this to a later version, which the oldest supported driver lacks.
 #undef cuEventElapsedTime
-extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+extern "C" __attribute__((visibility("default"))) CUresult cuEventElapsedTime(float* milliseconds, CUevent start,
+                                                                              CUevent end) {
   STAND_IN_CALL(kWork, {
     rule(!live(start).pending_on && !live(end).pending_on, CUDA_ERROR_NOT_READY, "an event has not been waited for");
     *milliseconds = 0;
