@@ -20,6 +20,8 @@ class ReadFinder {
   ReadFinder(const Graph& graph, const std::vector<bool>& realized) : graph_(graph), realized_(realized) {}
 
   void visit_inputs(const Node& node, const std::optional<Index>& index) {
+    if (const auto* lookup = node.as<op::Gather>())
+      looks_up_each_element |= !lookup->index.empty() && mentions(lookup->index.back(), "g0");
     for (size_t i = 0; i < node.inputs.size(); ++i)
       visit(node.inputs[i], index ? index_of_input(node, i, *index) : std::nullopt);
   }
@@ -32,6 +34,7 @@ class ReadFinder {
   }
 
   std::vector<Read> reads;
+  bool looks_up_each_element = false;
 
  private:
   static std::optional<Index> index_of_input(const Node& node, size_t operand, const Index& index) {
@@ -95,6 +98,7 @@ class Fuser {
     Expr count;
     Expr position;
     std::vector<Read> reads;
+    bool looks_up_each_element = false;
   };
 
   void record(NodeId id, size_t group, const std::vector<Read>& reads) {
@@ -125,8 +129,12 @@ class Fuser {
     const Shape& space = reduces ? graph_[node.inputs[0]].shape : node.shape;
     ReadFinder finder(graph_, realized_);
     finder.visit_inputs(node, axis_variables(space));
-    const Candidate candidate{id, reduces ? std::optional(space.back()) : std::nullopt, element_count(space),
-                              flatten(axis_variables(space), space), finder.reads};
+    const Candidate candidate{id,
+                              reduces ? std::optional(space.back()) : std::nullopt,
+                              element_count(space),
+                              flatten(axis_variables(space), space),
+                              finder.reads,
+                              finder.looks_up_each_element};
 
     // Joining only the last group that it reads, or a later one, can never make a cycle.
     std::optional<size_t> last_read;
@@ -306,12 +314,24 @@ class Fuser {
     return true;
   }
 
+  // An epilogue has too few threads to hide the wait for many loads of single elements.
+  bool has_scattered_reads(const Candidate& candidate) const {
+    constexpr int64_t kManyElements = 1 << 22;
+    const Shape& shape = graph_[candidate.id].shape;
+    const auto is_transposed = [&](const Read& read) {
+      const auto along = read.offset ? linear_in(*read.offset, axis_name(shape.size() - 1)) : std::nullopt;
+      return along && along->slope.range().low > 8 && element_count(graph_[read.node].shape) == candidate.count;
+    };
+    return example_value(candidate.count, graph_.sizes) >= kManyElements &&
+           (candidate.looks_up_each_element || std::ranges::any_of(candidate.reads, is_transposed));
+  }
+
   bool try_as_epilogue(const Candidate& candidate, size_t position, NodeId anchor) {
     Group& group = fusion_.groups[position];
     const int reach = claims_.at(anchor)->epilogue_reach(graph_[anchor]);
     const bool pairs =
         reach >= 2 && group.members.empty() && !unpaired_.contains(anchor) && candidate.count * 2 == group.count;
-    if (reach == 0 || (!pairs && candidate.count != group.count)) return false;
+    if (reach == 0 || (!pairs && candidate.count != group.count) || has_scattered_reads(candidate)) return false;
     const int step = pairs ? 2 : group.anchor_step;
     if (!reads_in_place(candidate, position, false, step)) return false;
     group.anchor_step = step;

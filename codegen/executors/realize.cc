@@ -2,6 +2,7 @@
 
 #include "codegen/executors/fusion.h"
 #include "codegen/executors/long_indices.h"
+#include "codegen/graph/layout.h"
 
 namespace ingot {
 namespace {
@@ -11,6 +12,7 @@ struct Cost {
   int operations = 0;
   int loads = 0;
   bool costly = false;
+  bool gathers = false;
 };
 
 constexpr Cost kLoad{0, 1, false};
@@ -55,7 +57,15 @@ std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& re
 
 Cost own_cost(const Graph& graph, const Node& node) {
   if (const auto* each = node.as<op::Elementwise>()) return {1, 0, info(each->op).behaviour == ScalarOpInfo::kCostly};
-  return {node.inputs.empty() || is_transparent(graph, node) ? 0 : 1, 0, false};
+  return {node.inputs.empty() || is_transparent(graph, node) ? 0 : 1, 0, false, node.is<op::Gather>()};
+}
+
+// A transpose goes through shared memory only for loads whose addresses are known beforehand.
+bool turns_looked_up_rows(const Graph& graph, NodeId id, const std::vector<Cost>& costs) {
+  constexpr int64_t kManyElements = 1 << 20;
+  const Node& node = graph[id];
+  return node.is<op::View>() && costs[node.inputs[0]].gathers && transposed_order(graph, id) &&
+         example_value(element_count(node.shape), graph.sizes) >= kManyElements;
 }
 
 }  // namespace
@@ -78,14 +88,14 @@ std::vector<bool> choose_realized(const Graph& graph, const Claims& claims, bool
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
     const Node& node = graph[id];
-    if (lengths.add(id, realized)) {
+    if (lengths.add(id, realized) || turns_looked_up_rows(graph, id, costs)) {
       realized[node.inputs[0]] = true;
       costs[node.inputs[0]] = kLoad;
     }
     Cost cost = own_cost(graph, node);
     for (const NodeId input : std::set(node.inputs.begin(), node.inputs.end())) {
       cost = {cost.operations + costs[input].operations, cost.loads + costs[input].loads,
-              cost.costly || costs[input].costly};
+              cost.costly || costs[input].costly, cost.gathers || costs[input].gathers};
     }
     const bool cheap = !cost.costly && cost.loads <= 1 && cost.operations <= kCheapOperations;
     const bool shared = (demand[id].uses > 1 || demand[id].repeated) && !recomputed.contains(id);

@@ -1,4 +1,5 @@
 #include <map>
+#include <utility>
 
 #include "codegen/graph/rewrite.h"
 #include "codegen/passes/passes.h"

@@ -48,7 +48,7 @@ Graph flatten_nested_writes(const Graph& graph);
 // Tells attention which keys its mask leaves each query, and lets it read K[slots] where that lies.
 Graph narrow_attention_reads(const Graph& graph);
 
-// Pads the depth of products with zeros until their rows are aligned.
+// Pads the depth of products, and attention's heads, with zeros until their rows are aligned.
 Graph align_matmul_depth(const Graph& graph);
 
 // Moves all work that depends on weights alone out of the model.

@@ -37,7 +37,10 @@ Graph unroll_window_reductions(const Graph& graph) {
     if (reduction == nullptr || (reduction->combine != Combine::kMax && reduction->combine != Combine::kSum)) return {};
     const Value windows = rewriter.inputs_of(id)[0];
     const int64_t taps = windows.shape().back().constant().value_or(0);
-    if (taps < 2 || taps > kLargestWindow || !has_contiguous_rows(tap_of(windows, taps / 2))) return std::nullopt;
+    if (taps < 2 || taps > kLargestWindow) return std::nullopt;
+    // The middle tap may be the image itself, and the first may be all padding.
+    if (!has_contiguous_rows(tap_of(windows, taps / 2)) && !has_contiguous_rows(tap_of(windows, 0)))
+      return std::nullopt;
     const ScalarOp op = reduction->combine == Combine::kMax ? ScalarOp::maximum : ScalarOp::add;
     Value result = tap_of(windows, 0);
     for (int64_t tap = 1; tap < taps; ++tap) result = apply(op, {result, tap_of(windows, tap)}, graph[id].dtype);

@@ -174,6 +174,7 @@ def check_attention(folder, target, cases, batches, heads):
         (64, 1, 513, "bool"),
         (128, 5, 2000, None),
         (80, 200, 333, "float"),
+        (36, 197, 197, "float"),
         (128, 600, 600, "causal"),
         (256, 130, 190, None),
     ],

@@ -1,5 +1,6 @@
 #include "codegen/graph/math/ordering.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <ranges>

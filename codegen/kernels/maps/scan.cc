@@ -23,7 +23,7 @@ class ScanKernel {
     packs_ = floor_div(result.shape.back(), lanes_);
     const int64_t packs = std::max<int64_t>(lowering.example(packs_), 1);
     const bool has_many_rows = lowering.example(rows_) >= int64_t{4} * target.multiprocessors;
-    const int most_chunks = std::min(128 / byte_size(type_) / lanes_, 16);
+    const int most_chunks = std::min(128 / byte_size(type_) / lanes_, 8);
     const bool takes_block = packs > int64_t{target.warp_size} * most_chunks;
     row_threads_ =
         takes_block

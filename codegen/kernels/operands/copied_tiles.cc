@@ -1,5 +1,6 @@
 #include "codegen/kernels/operands/copied_tiles.h"
 
+#include <algorithm>
 #include "codegen/kernels/operands/tensor_maps.h"
 
 namespace ingot {
@@ -19,7 +20,8 @@ StridedSource source_of(const Graph& graph, const operand::Filters& filters) {
 
 class ReaderWriter {
  public:
-  ReaderWriter(KernelBuilder& builder, const TileStep& step) : builder_(builder), graph_(builder.lowering().graph), step_(step) {}
+  ReaderWriter(KernelBuilder& builder, const TileStep& step)
+      : builder_(builder), graph_(builder.lowering().graph), step_(step) {}
 
   std::string operator()(const operand::Matrices& matrices) const {
     const Shape& shape = graph_[matrices.node].shape;
@@ -29,8 +31,8 @@ class ReaderWriter {
     const bool batched = batch_stride != 0;
     const Expr row_stride = shape[leading] == 1 ? round_up(shape.back(), 8) : source.layout.strides[leading];
     const Shape sizes = {shape.back(), shape[leading], batched ? element_count(without_last(shape, 2)) : 1};
-    return fmt::format("MatrixTiles{{{}, {}, {}}}", map(source, sizes, {row_stride, batched ? batch_stride : row_stride}),
-                       batched, step_.depth);
+    return fmt::format("MatrixTiles{{{}, {}, {}}}",
+                       map(source, sizes, {row_stride, batched ? batch_stride : row_stride}), batched, step_.depth);
   }
 
   std::string operator()(const operand::Filters& filters) const {
@@ -65,7 +67,9 @@ class ReaderWriter {
   }
 
  private:
-  std::string tap_steps(Expr channels) const { return fmt::format("{{{}, {}}}", ceil_div(channels, step_.depth), step_.depth); }
+  std::string tap_steps(Expr channels) const {
+    return fmt::format("{{{}, {}}}", ceil_div(channels, step_.depth), step_.depth);
+  }
 
   std::string map(const StridedSource& source, const Shape& sizes, const std::vector<Expr>& strides,
                   const std::optional<argument::TensorMap::Windows>& windows = {}) const {

@@ -290,8 +290,9 @@ class HopperAttention : Config {
     if (is_biased(steps)) {
       INGOT_EACH (i, kKeys / 2) {
         const int row = min_of(visible.query + i / 2 % 2 * 8, sizes_.queries - 1);
-        scores[i] = scores[i] * scale_ +
-                    bias(work.batch, work.head, row, min_of(first_key + i / 4 * 8 + i % 2, sizes_.keys - 1));
+        const int key = first_key + i / 4 * 8 + i % 2;
+        // A test, unlike a clamp, leaves a row's addresses a constant apart.
+        scores[i] = scores[i] * scale_ + (key < sizes_.keys ? bias(work.batch, work.head, row, key) : 0);
       }
     }
     const bool may_pass_end = kSpans || step == steps.count - 1;

@@ -145,7 +145,8 @@ class HopperGemm : Config {
         if constexpr (kMulticast == 1) {
           copy_box(to, filled(slot), b.map, x, y, z);
         } else {
-          multicast_box(to + rank_ * kShare * 128, filled(slot), b.map, x, y + rank_ * kShare, z, (1 << kMulticast) - 1);
+          multicast_box(to + rank_ * kShare * 128, filled(slot), b.map, x, y + rank_ * kShare, z,
+                        (1 << kMulticast) - 1);
         }
       }
     };
@@ -157,9 +158,9 @@ class HopperGemm : Config {
       for (; fetched < min_of(steps_, kStages); ++fetched) copy_b(fetched, at, fetched);
       for (int step = fetched; kMulticast == 1 && at.row == 0 && step < min_of(steps_, kMostPrefetched); ++step) {
         INGOT_EACH (tap, Config::kTaps) {
- const auto [x, y, z] = b.box(at.batch, at.column, first_step_ + step, tap);
- prefetch_box(b.map, x, y, z);
- }
+          const auto [x, y, z] = b.box(at.batch, at.column, first_step_ + step, tap);
+          prefetch_box(b.map, x, y, z);
+        }
       }
     }
     wait_for_earlier_kernels();
@@ -254,7 +255,16 @@ class HopperGemm : Config {
     return {at.batch, at.row + unit / kPerSlab * 64 + unit % 2 * 8, at.column + unit % kPerSlab / 2 * 32};
   }
 
-  INGOT_DEVICE int own_unit(int i) const { return kSplitK > 1 ? i * kSplitK + rank_ : i; }
+  // How many units' other operands fit in the spare registers.
+  template <class Epilogue>
+  static constexpr int kFitting = (sizeof(Sums) < 512 ? 704 : 448) / sizeof(std::declval<Epilogue>()(0, 0, 0));
+
+  // An epilogue with many operands finishes a column in all slabs at once, so that none of them waits in registers.
+  template <class Epilogue>
+  INGOT_DEVICE int own_unit(int i) const {
+    if constexpr (kSplitK > 1) return i * kSplitK + rank_;
+    return kFitting<Epilogue> >= 4 ? i : i / 2 % kSlabs * (kUnits / kSlabs) + i / (2 * kSlabs) * 2 + i % 2;
+  }
 
   INGOT_DEVICE bool has_result(int row) const {
     return row < sizes_.rows && (Config::kTaps == 1 || row % sizes_.line < sizes_.kept);
@@ -283,7 +293,7 @@ class HopperGemm : Config {
       return 0;
     } else {
       return Several<decltype(fetch(at, epilogue)), sizeof...(I)>{
-          {fetch(unit_origin(at, own_unit(first + I)), epilogue)...}};
+          {fetch(unit_origin(at, own_unit<Epilogue>(first + I)), epilogue)...}};
     }
   }
 
@@ -330,7 +340,7 @@ class HopperGemm : Config {
       float value[1] = {load_shared(at)};
       INGOT_EACH (part, kSplitK - 1) value[0] += load_shared(at + (part + 1) * kUnitBytes);
       if (has_result(origin.row + row) && origin.column + column < sizes_.columns) {
- epilogue(origin.batch, result_row(origin.row + row), origin.column + column)(value);
+        epilogue(origin.batch, result_row(origin.row + row), origin.column + column)(value);
       }
     }
   }
@@ -345,8 +355,11 @@ class HopperGemm : Config {
       }
       signal(warp).wait(0);
     }
-    // A batch of units loads its other operands together, before any of it is stored.
-    constexpr int kBatch = kFetchEarly ? kOwnUnits : (kOwnUnits % 4 == 0 ? 4 : (kOwnUnits % 2 == 0 ? 2 : 1));
+    // A batch of units loads its other operands together, before any of it is stored, as far as registers allow.
+    constexpr int kBatch = kFetchEarly ? kOwnUnits
+                                       : (kOwnUnits % 4 == 0 && kFitting<Epilogue> >= 4
+                                              ? 4
+                                              : (kOwnUnits % 2 == 0 && kFitting<Epilogue> >= 2 ? 2 : 1));
     INGOT_EACH (batch, kOwnUnits / kBatch) {
       const auto fetched = [&] {
         if constexpr (kFetchEarly) return early;
@@ -357,12 +370,13 @@ class HopperGemm : Config {
         const int i = batch * kBatch + member;
         const uint32_t staged = staging(warp) + (kSplitK > 1 ? i * kSplitK : i % 2) * kUnitBytes;
         if constexpr (kSplitK == 1) {
-          stage_unit(sums, i, [&](uint32_t offset, float4 four) { store_shared(staged + offset, four); });
+          stage_unit(sums, own_unit<Epilogue>(i),
+                     [&](uint32_t offset, float4 four) { store_shared(staged + offset, four); });
           __syncwarp();
         }
-        if (own_unit(i) >= kUnits) break;
-        if constexpr (kLanes == 8) finish_packs(staged, unit_origin(at, own_unit(i)), fetched.at[member]);
-        if constexpr (kLanes == 1) finish_columns(staged, unit_origin(at, own_unit(i)), epilogue);
+        if (own_unit<Epilogue>(i) >= kUnits) break;
+        if constexpr (kLanes == 8) finish_packs(staged, unit_origin(at, own_unit<Epilogue>(i)), fetched.at[member]);
+        if constexpr (kLanes == 1) finish_columns(staged, unit_origin(at, own_unit<Epilogue>(i)), epilogue);
       }
     }
   }

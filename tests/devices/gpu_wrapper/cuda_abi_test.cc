@@ -6,6 +6,10 @@
 #include "tests/devices/gpu_wrapper/same_abi.h"
 #include "tests/support/stand_in_driver/stand_in.h"
 
+// cuda.h may rename this to a later version, which the oldest supported driver lacks.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end);
+
 namespace ingot_runtime::cuda {
 namespace {
 
