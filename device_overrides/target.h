@@ -64,6 +64,7 @@ struct Target {
   int portable_cluster = 1;  // Likewise, on every part.
   bool has_dependent_launch = false;
   bool has_wgmma = false;
+  bool runs_blocks_in_turn = false;  // So that none may wait for a later one.
   WarpMatrices warp_matrices = WarpMatrices::none;
   bool has_tf32 = false;
   bool has_async_copies = false;  // To shared memory, with no stop in registers.

@@ -24,7 +24,7 @@ void pack_command(const PackOptions& options);
 void triton_command(const TritonOptions& options);
 
 struct InspectOptions {
-  std::string input;
+  std::vector<std::string> inputs;
   ModelOptions model;
   bool graph = false;
   bool plan = false;

@@ -34,7 +34,7 @@ Table tensor_rows(const Json& tensors) {
   for (const Json& tensor : tensors) {
     rows.push_back({plain(tensor.at("name")),
                     fmt::format("{}[{}]", plain(tensor.at("dtype")), join(tensor.at("shape"), ", ", plain)),
-                    tensor.at("on_host") ? "in host memory" : ""});
+                    tensor.at("on_host") ? "in host memory" : (tensor.contains("counted_axes") ? "at most" : "")});
   }
   return rows;
 }
@@ -57,7 +57,8 @@ void describe_plan(CodeWriter& out, const Json& plan) {
   for (const Json& kernel : plan.at("kernels")) {
     const auto uses = [&](const Json& launch) { return launch.at("kernel") == kernel.at("name"); };
     const auto first = std::find_if(launches.begin(), launches.end(), uses);
-    const bool conditional = first != launches.end() && !first->at("condition").is_null();
+    if (first == launches.end()) continue;
+    const bool conditional = !first->at("condition").is_null();
     kernels.push_back({plain(kernel.at("name")),
                        fmt::format("x{}", std::count_if(launches.begin(), launches.end(), uses)),
                        conditional ? "if " + plain(first->at("condition")) : ""});
@@ -80,11 +81,11 @@ void describe_plan(CodeWriter& out, const Json& plan) {
 // A binary is read for its own architecture, unless --target picks another out of a fatbin.
 void inspect_kernels(const InspectOptions& options) {
   const std::vector<std::string>& targets = options.model.targets;
-  const KernelFileTarget own = targets.empty() ? target_of(options.input) : KernelFileTarget{targets[0], {}};
+  const KernelFileTarget own = targets.empty() ? target_of(options.inputs[0]) : KernelFileTarget{targets[0], {}};
   Target target = parse_target(options.retargeted && targets.empty() ? retargeting_device().name() : own.device);
   if (own.architecture) target.name = own.device + ":" + (target.architecture = *own.architecture);
   Toolbox toolbox({}, runtime_files());
-  fmt::print("{}", (options.retargeted ? retargeted_text : starter_plan)(options.input, target, toolbox));
+  fmt::print("{}", (options.retargeted ? retargeted_text : starter_plan)(options.inputs[0], target, toolbox));
   print_warnings(toolbox.warnings());
 }
 
@@ -94,34 +95,39 @@ std::string describe_bundle(const Json& manifest) {
   CodeWriter out;
   out.line("{}: {} of weights, {} of state", plain(manifest.at("name")), human_bytes(manifest.at("weights_bytes")),
            human_bytes(manifest.at("state_bytes")));
-  write_table(out, "inputs", tensor_rows(manifest.at("inputs")));
-  Table baked;
-  for (const Json& input : manifest.at("baked_inputs")) baked.push_back({plain(input)});
-  write_table(out, "baked in at export", baked);
-  write_table(out, "outputs", tensor_rows(manifest.at("outputs")));
-  write_table(out, "state", tensor_rows(manifest.at("state")));
-  write_table(out, "sizes", size_rows(manifest));
   Table kept;
-  for (const Json& entry : manifest.value("kept_f32", Json::array()))
-    kept.push_back({plain(entry.at("layer")), plain(entry.at("reason"))});
+  for (const Json& layer : manifest.value("kept_f32", Json::array()))
+    kept.push_back({plain(layer.at("layer")), plain(layer.at("reason"))});
   write_table(out, "kept in float32", kept);
-  for (const Json& plan : manifest.at("plans")) describe_plan(out, plan);
+  for (const Json& entry : by_entry(manifest)) {
+    if (manifest.contains("other_entries")) out.line("\nentry {}", plain(entry.at("entry")));
+    write_table(out, "inputs", tensor_rows(entry.at("inputs")));
+    Table baked;
+    for (const Json& input : entry.at("baked_inputs")) baked.push_back({plain(input)});
+    write_table(out, "baked in at export", baked);
+    write_table(out, "outputs", tensor_rows(entry.at("outputs")));
+    write_table(out, "state", tensor_rows(entry.at("state")));
+    write_table(out, "sizes", size_rows(entry));
+    for (const Json& plan : entry.at("plans")) describe_plan(out, plan);
+  }
   return out.text();
 }
 
 void inspect_command(const InspectOptions& options) {
-  require(!options.retargeted || options.input.ends_with(".cu") || options.input.ends_with(".cuh"),
+  require(!options.retargeted || options.inputs[0].ends_with(".cu") || options.inputs[0].ends_with(".cuh"),
           "--retargeted needs a .cu or .cuh file");
   const bool shows_stages = options.graph || options.plan || options.candidates;
-  if (std::filesystem::is_directory(options.input)) {
+  if (std::filesystem::is_directory(options.inputs[0])) {
     require(!shows_stages, "--graph, --plan and --candidates need the model, not its bundle");
-    return fmt::print("{}", describe_bundle(read_manifest(options.input)));
+    return fmt::print("{}", describe_bundle(read_manifest(options.inputs[0])));
   }
-  if (is_kernel_file(options.input)) return inspect_kernels(options);
-  const Translation translation = translate(options.input, options.model);
-  if (options.graph) fmt::print("{}", print(translation.graphs.model));
-  for (const Plan& plan : translation.bundle.plans) {
-    if (options.plan) fmt::print("{}", print(plan));
+  if (is_kernel_file(options.inputs[0])) return inspect_kernels(options);
+  const Translation translation = translate(options.inputs, options.model);
+  for (const NamedGraph& entry : translation.graphs.models) {
+    if (options.graph) fmt::print("{}", print(entry.graph));
+  }
+  for (const BundleEntry& entry : translation.bundle.entries) {
+    if (options.plan) fmt::print("{}", join(entry.plans, "", [](const Plan& plan) { return print(plan); }));
   }
   for (const auto& [problem, candidates] : translation.tuning.choices) {
     if (options.candidates) fmt::print("{}: {}\n", problem, join(candidates, " "));

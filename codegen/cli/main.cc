@@ -35,6 +35,8 @@ void add_model_options(CLI::App& parser, ModelOptions& options) {
       ->trigger_on_parse();
   parser.add_flag("--tf32", options.tf32,
                   "Let float32 matrix products round their operands to tf32 on NVIDIA's tensor cores");
+  parser.add_option("--size", options.sizes, "NAME=MIN:MAX bounds a size that depends on data; repeat it for more")
+      ->allow_extra_args(false);
   parser.add_option("--tuning", options.tuning, "A file that `ingot tune` wrote");
   parser
       .add_option("--kernels", options.kernels,
@@ -46,7 +48,10 @@ void add_model_options(CLI::App& parser, ModelOptions& options) {
 void add_compile(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "compile", "Turn a model into a bundle, and build its library", compile_command);
-  parser->add_option("input", options->input, "The .pt2 that torch.export.save wrote, or a plan.toml")->required();
+  parser
+      ->add_option("input", options->inputs,
+                   "The .pt2 that torch.export.save wrote, or a plan.toml; NAME=FILE for each of several entries")
+      ->required();
   parser->add_option("-o,--output", options->output, "The bundle's folder")->required();
   add_model_options(*parser, options->model);
   parser->add_option("--nvcc", options->nvcc, "The CUDA compiler");
@@ -65,6 +70,9 @@ void add_run(CLI::App& app) {
   parser->add_option("--outputs", options->outputs, "The safetensors file to write")
       ->required()
       ->allow_extra_args(false);
+  parser->add_option("--entry", options->entries, "The entry to run; repeat it to give each --inputs its own")
+      ->allow_extra_args(false);
+  parser->add_option("--seed", options->seed, "For a model that draws random numbers");
   parser->add_option("--dump", options->dump, "Write what each launch computes into this folder");
   parser->add_flag("--check-nan", options->check_nan, "Fail, naming the first layer that makes a NaN or an infinity");
   parser->add_option("--device", options->device, "The GPU's number");
@@ -89,6 +97,7 @@ void add_bench(CLI::App& app) {
   parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
   parser->add_option("--inputs", options->inputs,
                      "A safetensors file; the default is made-up values in the exported shapes");
+  parser->add_option("--entry", options->entry, "The entry to time");
   parser->add_option("--runs", options->runs, "How many runs to time")->check(CLI::PositiveNumber);
   parser->add_option("--device", options->device, "The GPU's number");
 }
@@ -99,6 +108,7 @@ void add_profile(CLI::App& app) {
   parser->add_option("--inputs", options->inputs,
                      "A safetensors file; the default is made-up values in the exported shapes");
   parser->add_option("--outputs", options->outputs, "Write the first run's outputs to this safetensors file");
+  parser->add_option("--entry", options->entry, "The entry to time");
   parser->add_option("--trace", options->trace, "Write a trace that Perfetto opens");
   parser->add_flag("--overlapped", options->overlapped,
                    "Time what each launch adds to a run, not each alone; this is slower");
@@ -109,7 +119,7 @@ void add_profile(CLI::App& app) {
 void add_tune(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "tune", "Time kernel configurations on the GPU, for compile --tuning", tune_command);
-  parser->add_option("input", options->compile.input, "The .pt2 that torch.export.save wrote")->required();
+  parser->add_option("input", options->compile.inputs, "The .pt2 that torch.export.save wrote")->required();
   parser
       ->add_option("-o,--output", options->compile.output,
                    "The tuning file; what it already holds for other problems is kept")
@@ -118,6 +128,7 @@ void add_tune(CLI::App& app) {
   parser->add_option("--nvcc", options->compile.nvcc, "The CUDA compiler");
   parser->add_option("--inputs", options->inputs,
                      "A safetensors file; the default is made-up values in the exported shapes");
+  parser->add_option("--entry", options->entry, "The entry to tune");
   parser->add_option("--candidates", options->candidates, "How many of the cost model's best to try for each problem")
       ->check(CLI::PositiveNumber);
   parser->add_option("--time-limit", options->time_limit, "Seconds after which a candidate counts as hung");
@@ -127,7 +138,7 @@ void add_inspect(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "inspect", "Show inputs, outputs, memory, kernels and executors", inspect_command);
   parser
-      ->add_option("input", options->input,
+      ->add_option("input", options->inputs,
                    "A bundle's folder, a .pt2, a plan.toml, or kernels: .cu, .cubin, .fatbin, .ptx, .hip, .hsaco")
       ->required();
   add_model_options(*parser, options->model);

@@ -40,7 +40,7 @@ void compile_demo(const ModelOptions& options, const Path& bundle) {
   const ScratchDirectory scratch;
   const Path model = scratch.path() / "demo.pt2";
   write_file(model, demo_files().at("demo.pt2"));
-  write_bundle(translate(model, options), bundle, {}, true);
+  write_bundle(translate({model.string()}, options), bundle, {}, true);
 }
 
 double check_demo(const Path& bundle, double tolerance) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "codegen/shape/parse.h"
 #include "codegen/support/error.h"
@@ -35,12 +36,23 @@ int64_t RunSizes::value(const Json& expression) const {
 }
 
 std::vector<Json> RunSizes::launches(const Json& plan) const {
-  std::vector<Json> running;
-  for (const Json& launch : plan.at("launches")) {
-    const bool chosen = launch.at("condition").is_null() || value(launch.at("condition")) != 0;
-    if (chosen && value(launch.at("blocks")) != 0) running.push_back(launch);
+  const Json& listed = plan.at("launches");
+  std::vector<std::vector<Json>> running(listed.size());
+  for (size_t i = 0; i < listed.size(); ++i) {
+    const bool chosen = listed[i].at("condition").is_null() || value(listed[i].at("condition")) != 0;
+    if (chosen && value(listed[i].at("blocks")) != 0) running[i].push_back(listed[i]);
   }
-  return running;
+  const auto take = [&](size_t first, size_t end) {
+    std::vector<Json> taken;
+    for (size_t i = first; i < end; ++i) std::ranges::move(std::exchange(running.at(i), {}), std::back_inserter(taken));
+    return taken;
+  };
+  for (const Json& loop : plan.value("loops", Json::array())) {
+    const std::vector<Json> turn = take(loop.at("first"), loop.at("end"));
+    for (int64_t trips = value(loop.at("trips")); trips > 0; --trips)
+      std::ranges::copy(turn, std::back_inserter(running.at(loop.at("first"))));
+  }
+  return take(0, running.size());
 }
 
 }  // namespace ingot

@@ -12,6 +12,7 @@ struct ModelOptions {
   std::optional<std::string> name;
   std::optional<std::string> dtype;
   std::vector<std::string> keep_f32;
+  std::vector<std::string> sizes;  // NAME=MIN:MAX or NAME=N.
   std::optional<std::string> tuning;
   bool no_fusion = false;
   bool tf32 = false;
@@ -20,7 +21,7 @@ struct ModelOptions {
 };
 
 struct CompileOptions {
-  std::string input;
+  std::vector<std::string> inputs;
   std::string output;
   ModelOptions model;
   std::optional<std::string> nvcc;

@@ -11,14 +11,16 @@
 namespace ingot {
 
 struct Translation {
-  Prepared graphs;
+  PreparedEntries graphs;
   Bundle bundle;
   Tuning tuning;
   std::set<std::string> unsaved;  // Stored tensors that a checkpoint omits.
 };
 
 // Everything up to the plans, for which only a user's kernels need a compiler. Warnings go to standard error.
-Translation translate(const Path& input, const ModelOptions& options, const CompilerChoices& compilers = {});
+// An input is a file, or NAME=FILE for an entry of that name.
+Translation translate(const std::vector<std::string>& inputs, const ModelOptions& options,
+                      const CompilerChoices& compilers = {});
 void print_warnings(const std::vector<std::string>& warnings);
 
 struct BuildSummary {

@@ -135,10 +135,10 @@ std::vector<Timed> by_layer(const std::vector<Timed>& launches) {
 
 Profile profile(const ProfileOptions& options) {
   alarm(options.time_limit);
-  const Json manifest = read_manifest(options.bundle);
-  const NamedTensors inputs =
-      options.inputs ? read_safetensors(*options.inputs, ForeignTypes::kKeep) : example_inputs(options.bundle);
-  Session session(options.bundle, options.device);
+  const Json manifest = read_manifest(options.bundle, options.entry);
+  const NamedTensors inputs = options.inputs ? read_safetensors(*options.inputs, ForeignTypes::kKeep)
+                                             : example_inputs(options.bundle, options.entry);
+  Session session(options.bundle, options.device, options.entry);
   const NamedTensors outputs = session.run(inputs);
   if (options.outputs) write_safetensors(*options.outputs, outputs);
 

@@ -12,6 +12,7 @@ namespace ingot {
 
 struct ProfileOptions {
   std::string bundle;
+  std::optional<std::string> entry;
   std::optional<std::string> inputs;
   std::optional<std::string> outputs;
   std::optional<std::string> trace;

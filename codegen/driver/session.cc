@@ -29,7 +29,10 @@ Bytes as_bytes(const std::vector<T>& values) {
 
 }  // namespace
 
-Session::Session(const Path& bundle, int device) : model_(library_of(bundle), device), runner_(model_) {}
+Session::Session(const Path& bundle, int device, const std::optional<std::string>& entry)
+    : model_(library_of(bundle), device), runner_(model_) {
+  use_entry(entry);
+}
 
 DLTensor Session::hold(Tensor tensor, bool on_host) {
   Held& held = *held_.emplace_back(std::make_unique<Held>(std::move(tensor)));
@@ -52,21 +55,26 @@ void Session::set_inputs(const NamedTensors& tensors) {
   held_.clear();
   inputs_.clear();
   outputs_.clear();
-  for (const IngotTensorInfo& input : library.inputs()) {
+  for (const IngotTensorInfo& input : library.inputs(entry_)) {
     require(tensors.contains(input.name), "the input '{}' is missing; the file has: {}", input.name,
             join(tensors, ", ", [](const auto& entry) { return entry.first; }));
     inputs_.push_back(hold(require_known_type(input.name, tensors.at(input.name)), input.on_host != 0));
   }
-  const std::vector<std::vector<int64_t>> shapes = library.output_shapes(inputs_);
+  const std::vector<std::vector<int64_t>> shapes = library.output_shapes(inputs_, entry_);
   for (size_t i = 0; i < shapes.size(); ++i)
-    outputs_.push_back(hold({from_dlpack(library->outputs[i].dtype), shapes[i], {}}, false));
+    outputs_.push_back(hold({from_dlpack(library.outputs(entry_)[i].dtype), shapes[i], {}}, false));
 }
 
-NamedTensors Session::outputs() const {
+NamedTensors Session::outputs() {
+  std::vector<Tensor> results;
+  std::vector<DLTensor> real = outputs_;
+  results.reserve(real.size());
+  for (size_t i = 0; i < real.size(); ++i)
+    real[i].shape = results.emplace_back(held_[inputs_.size() + i]->host).shape.data();
+  runner_.real_shapes(real);
   NamedTensors tensors;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    tensors[model_.library()->outputs[i].name] = read(held_[inputs_.size() + i]->host, outputs_[i].data);
-  }
+  for (size_t i = 0; i < real.size(); ++i)
+    tensors[model_.library().outputs(entry_)[i].name] = read(results[i], real[i].data);
   return tensors;
 }
 
@@ -93,10 +101,9 @@ void Session::run_observed(const std::function<void(size_t, void* const*)>& obse
   };
   const ingot_loader::Library& library = model_.library();
   library.check(library->runner_observe(runner_.get(), forward, &context));
-  const IngotStatus status =
-      library->run(runner_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size(), nullptr);
-  library->runner_observe(runner_.get(), nullptr, nullptr);
-  library.check(status);
+  const std::shared_ptr<IngotRunner> observed(
+      runner_.get(), [&](IngotRunner* own) { library->runner_observe(own, nullptr, nullptr); });
+  enqueue();
   if (context.failure) std::rethrow_exception(context.failure);
   synchronize();
 }
@@ -105,8 +112,8 @@ std::optional<std::vector<double>> Session::time_launches(size_t count) {
   const ingot_loader::Library& library = model_.library();
   if (library->version < 2) return std::nullopt;
   std::vector<double> microseconds(count);
-  library.check(library->run_timed(runner_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size(),
-                                   nullptr, microseconds.data(), count));
+  library.check(library->run_timed(runner_.get(), entry_, inputs_.data(), inputs_.size(), outputs_.data(),
+                                   outputs_.size(), nullptr, microseconds.data(), count));
   return microseconds;
 }
 
@@ -117,8 +124,8 @@ NamedTensors Session::run(const NamedTensors& inputs) {
   return outputs();
 }
 
-NamedTensors example_inputs(const Path& bundle) {
-  const Json manifest = read_manifest(bundle);
+NamedTensors example_inputs(const Path& bundle, const std::optional<std::string>& entry) {
+  const Json manifest = read_manifest(bundle, entry);
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): timings should repeat.
   std::normal_distribution<float> normal;
   NamedTensors tensors;

@@ -5,6 +5,7 @@
 #include "codegen/driver/pipeline.h"
 #include "codegen/executors/lower.h"
 #include "codegen/frontends/pt2/import.h"
+#include "codegen/shape/parse.h"
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
 #include "codegen/user_kernels/launches/library.h"
@@ -61,10 +62,47 @@ Translation translate_plan(const Path& input, const std::string& name, const std
     weights.stored[key] = {tensor, true};
     weights.outputs.push_back({key, weights.add(op::Weight{key}, {}, tensor.dtype, to_shape(tensor.shape))});
   }
-  result.bundle = {name, {}, layout_of(weights), {}};
-  for (const Target& target : targets) result.bundle.plans.push_back(lower_library(file, stored, target, toolbox));
+  result.bundle = {name, {{"forward"}}, layout_of(weights)};
+  for (const Target& target : targets)
+    result.bundle.entries[0].plans.push_back(lower_library(file, stored, target, toolbox));
   print_warnings(toolbox.warnings());
   return result;
+}
+
+struct EntryFile {
+  std::string name;
+  Path file;
+};
+
+std::vector<EntryFile> parse_entries(const std::vector<std::string>& inputs) {
+  std::vector<EntryFile> entries;
+  for (const std::string& input : inputs) {
+    const size_t equals = std::filesystem::exists(input) ? std::string::npos : input.find('=');
+    EntryFile entry{inputs.size() == 1 ? "forward" : to_identifier(Path(input).stem().string()), input};
+    if (equals != std::string::npos) entry = {input.substr(0, equals), input.substr(equals + 1)};
+    require(entry.name == to_identifier(entry.name), "an entry's name must be a C identifier, such as {}",
+            to_identifier(entry.name));
+    require(std::ranges::count(entries, entry.name, &EntryFile::name) == 0, "two entries are named '{}'", entry.name);
+    entries.push_back(entry);
+  }
+  return entries;
+}
+
+// Pads the graph to the bounds that --size gives, or else to modest ones.
+Graph with_bounds(const Graph& graph, const SizeRanges& sizes, std::set<std::string>& used) {
+  Bounds bounds;
+  for (const CountedSize& count : graph.counts) {
+    const std::string& name = count.symbol.atom()->name;
+    if (sizes.contains(name)) bounds[*used.insert(name).first] = sizes.at(name).high;
+  }
+  for (const auto& [name, bound, source] : default_bounds(graph, bounds)) {
+    print_warnings(
+        {fmt::format("nothing bounds the size {0} that comes from {1}, so a run may take it up to {2}; "
+                     "give its real bound with --size {0}=0:N, or with torch._check(n <= N) in the model",
+                     name, to_comment(source), bound)});
+    bounds[name] = bound;
+  }
+  return pad_to_bounds(graph, bounds);
 }
 
 }  // namespace
@@ -73,35 +111,56 @@ void print_warnings(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings) fmt::print(stderr, "ingot: warning: {}\n", warning);
 }
 
-Translation translate(const Path& input, const ModelOptions& options, const CompilerChoices& compilers) {
+Translation translate(const std::vector<std::string>& inputs, const ModelOptions& options,
+                      const CompilerChoices& compilers) {
   Tuning tuning = options.tuning ? Tuning::parse(read_file(*options.tuning), *options.tuning) : Tuning{};
   const std::vector<Target> targets = parse_targets(options.targets);
-  const std::string name = to_identifier(options.name.value_or(input.stem().string()));
+  const std::vector<EntryFile> files = parse_entries(inputs);
+  const std::string name =
+      to_identifier(options.name.value_or(files.size() > 1 ? "model" : files[0].file.stem().string()));
   require(name == options.name.value_or(name), "--name must be a C identifier, such as {}", name);
-
   require(options.dtype || options.keep_f32.empty(), "--keep-f32 exempts layers from --dtype, which is not given");
   Toolbox toolbox(compilers, runtime_files());
-  if (strcasecmp(input.extension().c_str(), ".toml") == 0) {
-    require(!options.dtype && options.kernels.empty(), "--dtype and --kernels are for a model, and {} is a plan",
-            input.string());
-    return translate_plan(input, name, targets, toolbox);
+  for (const auto& [entry, file] : files) {
+    if (strcasecmp(file.extension().c_str(), ".toml") != 0) continue;
+    require(!options.dtype && options.kernels.empty() && options.sizes.empty() && files.size() == 1,
+            "--dtype, --kernels, --size and several entries are for models, and {} is a plan", file.string());
+    Translation result = translate_plan(file, name, targets, toolbox);
+    result.bundle.entries[0].name = entry;
+    return result;
   }
+
   UserOperators user_operators(options.kernels, targets, toolbox);
-  ImportedModel model = import_file(input, user_operators);
-  std::ranges::copy(user_operators.warnings(), std::back_inserter(model.warnings));
-  print_warnings(model.warnings);
+  const SizeRanges sizes = parse_size_ranges(options.sizes);
+  Translation result{.bundle = {name}, .tuning = std::move(tuning)};
+  std::vector<NamedGraph> graphs;
+  std::set<std::string> used_sizes;
+  for (const auto& [entry, file] : files) {
+    const ImportedModel model = import_file(file, user_operators);
+    print_warnings(model.warnings);
+    graphs.push_back({entry, with_bounds(model.graph, sizes, used_sizes)});
+    result.bundle.entries.push_back({entry, {}, model.baked_inputs});
+    for (const std::string& tensor : model.unsaved) result.unsaved.insert({tensor, entry + "." + tensor});
+  }
+  print_warnings(user_operators.warnings());
+  for (const auto& [size, range] : sizes)
+    require(used_sizes.contains(size), "--size names '{}', which is no size of the model's that it can set", size);
   std::optional<Narrowing> narrowing;
   if (const auto half = parse_dtype(options.dtype.value_or(""))) narrowing = {*half, options.keep_f32};
-  Translation result{prepare(std::move(model.graph), narrowing), {}, std::move(tuning)};
-  result.bundle = {name, {}, layout_of(result.graphs.weights), model.baked_inputs};
+  result.graphs = prepare_entries(std::move(graphs), narrowing);
+  result.bundle.weights = layout_of(result.graphs.weights);
   for (const auto& [layer, reason] : result.graphs.kept_float) result.bundle.kept_float.emplace_back(layer, reason);
-  result.unsaved = model.unsaved;
-  for (const Target& target : targets) {
-    const LowerOptions lowering{.user_executors = {&user_operators}, .fuse = !options.no_fusion, .tf32 = options.tf32};
-    user_operators.record_decisions(
-        result.bundle.plans.emplace_back(lower(result.graphs.model, target, result.tuning, lowering)));
-    print_warnings(slow_work(result.bundle.plans.back()));
+  for (size_t i = 0; i < files.size(); ++i) {
+    for (const Target& target : targets) {
+      const LowerOptions lowering{
+          .user_executors = {&user_operators}, .fuse = !options.no_fusion, .tf32 = options.tf32};
+      Plan& plan = result.bundle.entries[i].plans.emplace_back(
+          lower(result.graphs.models[i].graph, target, result.tuning, lowering));
+      user_operators.record_decisions(plan);
+      print_warnings(slow_work(plan));
+    }
   }
+  share_kernels(result.bundle.entries);
   print_warnings(toolbox.warnings());
   return result;
 }

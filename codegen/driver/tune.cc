@@ -59,10 +59,10 @@ class Tuner {
   Tuner(const TuneOptions& options, Path tool)
       : options_(options),
         tool_(std::move(tool)),
-        translation_(translate(options.compile.input, options.compile.model, {options.compile.nvcc})) {}
+        translation_(translate(options.compile.inputs, options.compile.model, {options.compile.nvcc})) {}
 
   void run(const std::function<void(const TunedProblem&)>& report) {
-    require(translation_.bundle.plans.size() == 1, "tune takes one target: the GPU that it runs on");
+    require(translation_.bundle.plans().size() == 1, "tune takes one target: the GPU that it runs on");
     const Path& file = options_.compile.output;
     Tuning result = std::filesystem::exists(file) ? Tuning::parse(read_file(file), file.string()) : Tuning{};
     baseline_.folder = scratch_.path() / "baseline";
@@ -127,14 +127,15 @@ class Tuner {
     const Path file = trial.folder / "tuning.txt";
     write_file(file, tuning.text());
     Command command = {"compile",
-                       compile.input,
                        "-o",
                        trial.folder.string(),
                        "--tuning",
                        file.string(),
                        "--no-weights",
                        "--target",
-                       translation_.bundle.plans[0].target.name};
+                       translation_.bundle.plans()[0].target.name};
+    command.insert(command.end(), compile.inputs.begin(), compile.inputs.end());
+    for (const std::string& size : compile.model.sizes) command.insert(command.end(), {"--size", size});
     if (compile.model.dtype) command.insert(command.end(), {"--dtype", *compile.model.dtype});
     if (compile.nvcc) command.insert(command.end(), {"--nvcc", *compile.nvcc});
     for (const std::string& plan : compile.model.kernels) command.insert(command.end(), {"--kernels", plan});
@@ -154,6 +155,7 @@ class Tuner {
     Command command = {"profile",      trial.folder.string(), "--overlapped",
                        "--outputs",    outputs.string(),      "--trace",
                        trace.string(), "--time-limit",        std::to_string(options_.time_limit)};
+    if (options_.entry) command.insert(command.end(), {"--entry", *options_.entry});
     if (options_.inputs) command.insert(command.end(), {"--inputs", *options_.inputs});
     run_tool(command, trial);
     if (!trial.failure.empty()) return;

@@ -16,7 +16,7 @@ constexpr const char* kRuntimeObject = "runtime.o";
 std::vector<Compilation> kernel_compilations(const Bundle& bundle, const CompilerChoices& choices) {
   std::vector<Compilation> jobs;
   std::optional<Compiler> compiler;
-  for (const Plan& plan : bundle.plans) {
+  for (const Plan& plan : bundle.plans()) {
     for (const Target& form : code_forms(plan)) {
       for (const Kernel& kernel : plan.kernels) {
         const std::string source = source_path(kernel);
@@ -48,7 +48,7 @@ Compilation library_compilation(const Compiler& compiler, const Bundle& bundle) 
   job.command = host_command(
       compiler, {"-shared", "-DINGOT_SEPARATE_RUNTIME", job.source, kRuntimeObject, "-o", job.output, "-ldl"});
   for (const std::string& flag : bundle.device().library_flags()) job.command.push_back(flag);
-  for (const Plan& plan : bundle.plans) {
+  for (const Plan& plan : bundle.plans()) {
     for (const Target& form : code_forms(plan)) {
       for (const Kernel& kernel : plan.kernels) job.other_inputs.push_back(image_path(kernel, form));
     }
@@ -69,7 +69,7 @@ BuildSummary write_bundle(const Translation& translation, const Path& folder, co
 
   for (const auto& [path, text] : emit_sources(bundle)) write_file(staged / path, text);
   BuildSummary summary;
-  for (const Plan& plan : bundle.plans) {
+  for (const Plan& plan : bundle.plans()) {
     summary.kernels += plan.kernels.size();
     for (const Kernel& kernel : plan.kernels) {
       if (!kernel.binary.empty()) write_file(staged / image_path(kernel, plan.target), kernel.binary);
@@ -85,7 +85,9 @@ BuildSummary write_bundle(const Translation& translation, const Path& folder, co
   }
   if (with_weights)
     print_warnings(write_weights(translation.graphs.weights, bundle.weights, staged / "weights.safetensors"));
-  write_recipe(translation.graphs.model, translation.graphs.weights, translation.unsaved, staged);
+  std::set<std::string> states;
+  for (const auto& [name, offset] : StateLayout::of(bundle).offsets) states.insert(name);
+  write_recipe(states, translation.graphs.weights, translation.unsaved, staged);
 
   write_file(staged / kManifestFile, emit_manifest(bundle, update.staged_files(), toolkit));
   update.commit();

@@ -12,17 +12,26 @@ namespace ingot {
 
 inline constexpr int kBundleFormatVersion = 1;
 
+struct BundleEntry {
+  std::string name;
+  std::vector<Plan> plans;  // One for each target, with the same inputs, outputs and sizes.
+  std::vector<std::string> baked_inputs = {};
+};
+
 // All that a bundle is made from.
 struct Bundle {
   std::string name;
-  std::vector<Plan> plans;  // One for each target, with the same inputs, outputs and sizes.
+  // All the plans for one target have the same list of kernels; see share_kernels.
+  std::vector<BundleEntry> entries;
   WeightLayout weights;
-  std::vector<std::string> baked_inputs;
   // The layers that --dtype left in float32, each with its reason.
   std::vector<std::pair<std::string, std::string>> kept_float = {};
 
-  const DeviceOpOverrides& device() const { return *plans.at(0).target.device; }
+  const std::vector<Plan>& plans() const { return entries.at(0).plans; }
+  const DeviceOpOverrides& device() const { return *plans().at(0).target.device; }
 };
+
+void share_kernels(std::vector<BundleEntry>& entries);
 
 // The runtime's sources and the kernels' headers.
 const EmbeddedFiles& runtime_files();
@@ -52,10 +61,12 @@ struct StateLayout {
   std::map<std::string, int64_t> offsets;
   int64_t bytes = 0;
 
-  static StateLayout of(const Plan& plan);
+  // The random generator lies past the end.
+  static StateLayout of(const Bundle& bundle);
 };
 
-// A function that records one plan's launches.
-std::string emit_launches(const Plan& plan, const WeightLayout& weights, const std::string& function);
+// A function that records one plan's launches. `faults` gets the message of each flag that it takes.
+std::string emit_launches(const Plan& plan, const Bundle& bundle, const std::string& function,
+                          std::vector<std::string>& faults);
 
 }  // namespace ingot

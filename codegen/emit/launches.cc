@@ -1,4 +1,6 @@
 // The function in NAME.cpp that names the buffers and lists the launches.
+#include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "codegen/emit/bundle.h"
@@ -14,34 +16,84 @@ std::string cpp(Expr e) { return to_cpp(e, true); }
 
 class LaunchWriter {
  public:
-  LaunchWriter(const Plan& plan, const WeightLayout& weights)
-      : plan_(plan), weights_(weights), state_(StateLayout::of(plan)) {}
+  LaunchWriter(const Plan& plan, const Bundle& bundle, std::vector<std::string>& faults)
+      : plan_(plan), weights_(bundle.weights), state_(StateLayout::of(bundle)), faults_(faults) {}
 
   std::string write(const std::string& function) {
+    const std::vector<size_t> cuts = cut_into_parts();
+    const bool is_whole = cuts.size() == 2;
+    for (size_t part = 0; !is_whole && part + 1 < cuts.size(); ++part) {
+      out_.open(
+          "__attribute__((noinline)) void {}_part{}(Recorder& run, [[maybe_unused]] const Index* sizes, "
+          "[[maybe_unused]] const Buffer* slots)",
+          function, part);
+      name_sizes();
+      write_part(cuts[part], cuts[part + 1]);
+      out_.close();
+      out_.blank();
+    }
     out_.open("void {}([[maybe_unused]] Recorder& run, [[maybe_unused]] const Index* sizes)", function);
-    if (!plan_.kernels.empty()) {
-      out_.open("enum");
-      for (const Kernel& kernel : plan_.kernels) out_.line("{},", kernel.name);
+    name_sizes();
+    if (!plan_.slots.empty()) {
+      out_.open("const Buffer slots[] =");
+      for (const std::vector<Expr>& slot : plan_.slots) out_.line("run.reserve({}),", cpp_list(slot));
       out_.close(";");
     }
-    for (size_t i = 0; i < plan_.sizes.size(); ++i)
-      out_.line("[[maybe_unused]] const Index {} = sizes[{}];", plan_.sizes[i].name(), i);
-    for (size_t i = 0; i < plan_.slots.size(); ++i)
-      out_.line("const Buffer slot{} = run.reserve({});", i, cpp_list(plan_.slots[i]));
-    out_.blank();
-    for (const Launch& launch : plan_.launches) {
-      for (const BufferUse& use : launch.uses()) declare(use.buffer);
-    }
-    out_.blank();
-    for (const Launch& launch : plan_.launches) write_launch(launch);
+    if (is_whole) write_part(0, plan_.launches.size());
+    for (size_t part = 0; !is_whole && part + 1 < cuts.size(); ++part)
+      out_.line("{}_part{}(run, sizes, {});", function, part, plan_.slots.empty() ? "nullptr" : "slots");
     out_.close();
     return out_.text();
   }
 
  private:
+  // A compiler's time grows faster than a function's length.
+  std::vector<size_t> cut_into_parts() const {
+    constexpr size_t kLaunchesInPart = 32;
+    std::vector<size_t> cuts = {0};
+    for (size_t position = 1; position < plan_.launches.size(); ++position) {
+      const auto splits = [&](const Block& block) { return block.first <= position && position < block.end; };
+      if (position >= cuts.back() + kLaunchesInPart && std::ranges::none_of(plan_.blocks, splits))
+        cuts.push_back(position);
+    }
+    cuts.push_back(plan_.launches.size());
+    return cuts;
+  }
+
+  void name_sizes() {
+    for (size_t given = 0; const SizeVariable& size : plan_.sizes) {
+      if (size.input >= 0) out_.line("[[maybe_unused]] const Index {} = sizes[{}];", size.name(), given++);
+    }
+  }
+
+  void write_part(size_t first, size_t end) {
+    names_.clear();
+    taken_.clear();
+    for (size_t position = first; position < end; ++position) {
+      for (const BufferUse& use : plan_.launches[position].uses()) declare(use.buffer);
+    }
+    out_.blank();
+    for (size_t position = first; position < end; ++position) {
+      for (const Block& block : std::views::reverse(plan_.blocks)) {
+        if (block.first == position) open(block);
+      }
+      write_launch(plan_.launches[position]);
+      for (const Block& block : plan_.blocks) {
+        if (block.end == position + 1) block.kind == Block::kRepeat ? out_.close() : out_.line("run.end_branch();");
+      }
+    }
+  }
+
+  void open(const Block& block) {
+    if (block.kind != Block::kRepeat)
+      return out_.line("run.begin_branch({});", named("loops", block.kind == Block::kWhile));
+    if (block.step.constant()) return out_.open("if (({}) > 0)", cpp(block.trips));
+    out_.open("for (Index {0} = 0; {0} < ({1}); ++{0})", block.step, cpp(block.trips));
+  }
+
   // The suffix keeps any name clear of keywords and macros.
   void declare(BufferId id) {
-    constexpr std::array kSuffixes = {"_in", "_out", "_w", "_state", "_tmp"};
+    constexpr std::array kSuffixes = {"_in", "_out", "_w", "_state", "_tmp", "_report"};
     if (names_.contains(id)) return;
     const Buffer& buffer = plan_.buffers[id];
     const std::string base = to_identifier(buffer.name) + kSuffixes.at(static_cast<size_t>(buffer.role));
@@ -56,7 +108,8 @@ class LaunchWriter {
       case Role::kInput: return fmt::format("run.input({})", buffer.position);
       case Role::kOutput: return fmt::format("run.output({})", buffer.position);
       case Role::kState: return fmt::format("state_at({})", state_.offsets.at(buffer.name));
-      case Role::kTemporary: return fmt::format("slot{}", buffer.position);
+      case Role::kTemporary: return fmt::format("slots[{}]", buffer.position);
+      case Role::kReport: return fmt::format("report_at({})", buffer.position);
       case Role::kWeight: break;
     }
     const WeightLayout::Entry* entry = weights_.find(buffer.name);
@@ -77,7 +130,8 @@ class LaunchWriter {
                                        named("strides", cpp_list(strides)),
                                        named("box", list(map.box)),
                                        named("swizzle_bytes", map.swizzle_bytes)};
-    if (map.fill_with_nan || map.windows || map.rounds_to_tf32) fields.push_back(named("fill_with_nan", map.fill_with_nan));
+    if (map.fill_with_nan || map.windows || map.rounds_to_tf32)
+      fields.push_back(named("fill_with_nan", map.fill_with_nan));
     if (const auto& windows = map.windows) {
       fields.push_back(braced({named("pixels", windows->pixels), named("lower", list(windows->lower)),
                                named("upper", list(windows->upper)), named("stride", list(windows->stride))}));
@@ -119,7 +173,11 @@ class LaunchWriter {
   std::string argument_text(const LaunchArgument& given) {
     return std::visit(Overloaded{
                           [&](const argument::Size& size) { return text_of(argument::Number{size.value, size.dtype}); },
-                          [&](const argument::FaultFlag&) { return fmt::format("run.fault_flag({})", faults_++); },
+                          [&](const argument::FaultFlag& flag) {
+                            const auto slot = std::ranges::find(faults_, flag.message) - faults_.begin();
+                            if (slot == std::ssize(faults_)) faults_.push_back(flag.message);
+                            return fmt::format("run.fault_flag({})", slot);
+                          },
                           [&](const argument::TensorMap& map) { return tensor_map(map); },
                           [this](const auto& other) { return this->text_of(other); },
                       },
@@ -145,16 +203,17 @@ class LaunchWriter {
   const Plan& plan_;
   const WeightLayout& weights_;
   StateLayout state_;
+  std::vector<std::string>& faults_;
   CodeWriter out_;
   std::map<BufferId, std::string> names_;
   std::set<std::string> taken_;
-  int faults_ = 0;
 };
 
 }  // namespace
 
-std::string emit_launches(const Plan& plan, const WeightLayout& weights, const std::string& function) {
-  return LaunchWriter(plan, weights).write(function);
+std::string emit_launches(const Plan& plan, const Bundle& bundle, const std::string& function,
+                          std::vector<std::string>& faults) {
+  return LaunchWriter(plan, bundle, faults).write(function);
 }
 
 }  // namespace ingot

@@ -7,6 +7,7 @@ namespace {
 Json describe_tensors(const Plan& plan, Role role) {
   Json list = Json::array();
   for (const Buffer* buffer : plan.buffers_in_role(role)) {
+    if (buffer->name == kGeneratorState) continue;
     Json shape = Json::array();
     Json example = Json::array();
     for (const Expr& size : buffer->shape) {
@@ -18,6 +19,9 @@ Json describe_tensors(const Plan& plan, Role role) {
                     {"shape", shape},
                     {"example_shape", example},
                     {"on_host", buffer->on_host}});
+    for (const auto& [output, axis] : plan.counted_axes) {
+      if (role == Role::kOutput && output == buffer->position) list.back()["counted_axes"].push_back(axis);
+    }
   }
   return list;
 }
@@ -25,6 +29,7 @@ Json describe_tensors(const Plan& plan, Role role) {
 Json describe_sizes(const Plan& plan) {
   Json list = Json::array();
   for (const SizeVariable& size : plan.sizes) {
+    if (size.input < 0) continue;
     const Range range = size.symbol.range();
     list.push_back({{"name", size.name()},
                     {"min", range.low > -Range::kUnbounded ? Json(range.low) : Json()},
@@ -78,6 +83,15 @@ Json describe_plan(const Plan& plan) {
                         {"writes", describe_writes(plan, launch)},
                         {"runs_on_example", example_value(launch.condition, plan.sizes) != 0}});
   }
+  Json loops = Json::array();
+  const auto listed = [&](size_t end) {
+    return std::count_if(plan.launches.begin(), plan.launches.begin() + static_cast<ptrdiff_t>(end),
+                         [](const Launch& launch) { return !launch.is_fallback; });
+  };
+  for (const Block& block : plan.blocks) {
+    if (block.kind == Block::kRepeat && listed(block.first) < listed(block.end))
+      loops.push_back({{"first", listed(block.first)}, {"end", listed(block.end)}, {"trips", format_as(block.trips)}});
+  }
   Json decisions = Json::array();
   for (const Decision& decision : plan.decisions) {
     decisions.push_back({{"layer", decision.layer},
@@ -85,37 +99,43 @@ Json describe_plan(const Plan& plan) {
                          {"executor", decision.executor},
                          {"declined", decision.declined}});
   }
-  return {{"target", plan.target.name},
-          {"kernels", kernels},
-          {"launches", launches},
-          {"decisions", decisions},
-          {"example_workspace_bytes", example_workspace_bytes(plan)}};
+  return {{"target", plan.target.name}, {"kernels", kernels},
+          {"launches", launches},       {"loops", loops},
+          {"decisions", decisions},     {"example_workspace_bytes", example_workspace_bytes(plan)}};
+}
+
+Json describe_entry(const BundleEntry& entry) {
+  const Plan& first = entry.plans.at(0);
+  Json plans = Json::array();
+  for (const Plan& plan : entry.plans) plans.push_back(describe_plan(plan));
+  Json requirements = Json::array();
+  for (const Requirement& requirement : first.requirements) requirements.push_back(format_as(requirement.condition));
+  return {{"entry", entry.name},
+          {"inputs", describe_tensors(first, Role::kInput)},
+          {"outputs", describe_tensors(first, Role::kOutput)},
+          {"state", describe_tensors(first, Role::kState)},
+          {"baked_inputs", entry.baked_inputs},
+          {"sizes", describe_sizes(first)},
+          {"requirements", requirements},
+          {"plans", plans}};
 }
 
 }  // namespace
 
+// The first entry's fields stand at the top, as they do in a bundle from before there were entries.
 std::string emit_manifest(const Bundle& bundle, const std::vector<std::string>& files, const std::string& toolkit) {
-  const Plan& first = bundle.plans.at(0);
-  Json plans = Json::array();
-  for (const Plan& plan : bundle.plans) plans.push_back(describe_plan(plan));
-  Json requirements = Json::array();
-  for (const Requirement& requirement : first.requirements) requirements.push_back(format_as(requirement.condition));
   Json kept = Json::array();
   for (const auto& [layer, reason] : bundle.kept_float) kept.push_back({{"layer", layer}, {"reason", reason}});
-  const Json manifest = {{"format_version", kBundleFormatVersion},
-                         {"name", bundle.name},
-                         {"inputs", describe_tensors(first, Role::kInput)},
-                         {"outputs", describe_tensors(first, Role::kOutput)},
-                         {"state", describe_tensors(first, Role::kState)},
-                         {"baked_inputs", bundle.baked_inputs},
-                         {"kept_f32", kept},
-                         {"toolkit", toolkit},
-                         {"sizes", describe_sizes(first)},
-                         {"requirements", requirements},
-                         {"weights_bytes", bundle.weights.device_bytes},
-                         {"state_bytes", StateLayout::of(first).bytes},
-                         {"plans", plans},
-                         {"files", files}};
+  Json manifest = {{"format_version", kBundleFormatVersion},
+                   {"name", bundle.name},
+                   {"kept_f32", kept},
+                   {"toolkit", toolkit},
+                   {"weights_bytes", bundle.weights.device_bytes},
+                   {"state_bytes", StateLayout::of(bundle).bytes},
+                   {"files", files}};
+  manifest.update(describe_entry(bundle.entries[0]));
+  for (size_t i = 1; i < bundle.entries.size(); ++i)
+    manifest["other_entries"].push_back(describe_entry(bundle.entries[i]));
   return manifest.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

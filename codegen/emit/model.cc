@@ -1,6 +1,8 @@
 // The tables in NAME.cpp that describe the model to the runtime.
 #include <algorithm>
+#include <ranges>
 #include <set>
+#include <tuple>
 
 #include "codegen/emit/bundle.h"
 #include "codegen/emit/spelling.h"
@@ -24,11 +26,11 @@ std::string transfer(int64_t from, int64_t to, int64_t bytes) {
   return braced({named("from", from), named("to", to), named("bytes", bytes)});
 }
 
-std::string define_tensors(CodeWriter& out, const Bundle& bundle, Role role, const std::string& name) {
+std::string define_tensors(CodeWriter& out, const BundleEntry& entry, Role role, const std::string& name) {
   std::vector<std::string> rows;
-  for (const Buffer* buffer : bundle.plans[0].buffers_in_role(role)) {
+  for (const Buffer* buffer : entry.plans[0].buffers_in_role(role)) {
     int alignment = 1;
-    for (const Plan& plan : bundle.plans)
+    for (const Plan& plan : entry.plans)
       alignment = std::max(alignment, plan.buffers_in_role(role)[buffer->position]->alignment);
     const std::string shape = buffer->shape.empty() ? "nullptr" : fmt::format("{}Shape{}", name, buffer->position);
     if (!buffer->shape.empty()) {
@@ -42,11 +44,12 @@ std::string define_tensors(CodeWriter& out, const Bundle& bundle, Role role, con
   return define_array(out, "IngotTensorInfo", name + "s", rows);
 }
 
-void define_shape_resolver(CodeWriter& out, const Bundle& bundle) {
-  const Plan& plan = bundle.plans[0];
+void define_shape_resolver(CodeWriter& out, const BundleEntry& entry, const std::string& function) {
+  const Plan& plan = entry.plans[0];
   const std::vector<const Buffer*> inputs = plan.buffers_in_role(Role::kInput);
-  out.open("void resolve_shapes([[maybe_unused]] ShapeResolver& shapes)");
+  out.open("void {}([[maybe_unused]] ShapeResolver& shapes)", function);
   for (const SizeVariable& size : plan.sizes) {
+    if (size.input < 0) continue;
     const Range range = size.symbol.range();
     const std::string place = inputs.at(size.input)->name + (size.axis < 0 ? "" : fmt::format(".shape[{}]", size.axis));
     std::vector<std::string> arguments = {
@@ -60,7 +63,7 @@ void define_shape_resolver(CodeWriter& out, const Bundle& bundle) {
   }
   for (const Buffer* input : inputs) out.line("shapes.expect_input({}, {});", input->position, cpp_list(input->shape));
   std::set<Expr> written;
-  for (const Plan& each : bundle.plans) {
+  for (const Plan& each : entry.plans) {
     for (const auto& [condition, reason] : each.requirements) {
       if (written.insert(condition).second)
         out.line("shapes.require({}, {});", to_cpp(condition, true), to_string_literal(reason));
@@ -85,30 +88,37 @@ std::string define_kernels(CodeWriter& out, CodeWriter& includes, const Bundle& 
         braced({to_string_literal(kernel.entry), device.kernel_image(symbol, kernel.entry),
                 named("block", "{" + join(kernel.block) + "}"), named("cluster", "{" + join(kernel.cluster) + "}"),
                 named("overlaps", kernel.waits && plan.target.has_dependent_launch),
-                named("cooperative", kernel.cooperative)}));
+                named("cooperative", kernel.cooperative), named("together", kernel.together)}));
   }
   return define_array(out, "Kernel", "kKernels_" + suffix, kernels);
 }
 
-// One for each form of the plan's kernels.
-std::vector<std::string> define_variants(CodeWriter& out, CodeWriter& includes, const Bundle& bundle,
-                                         const Plan& plan) {
+// One for each form of a target's kernels.
+std::vector<std::string> define_variants(CodeWriter& out, CodeWriter& includes, const Bundle& bundle, size_t target) {
+  const Plan& plan = bundle.plans()[target];
   const std::string suffix = to_identifier(plan.target.name);
-  std::vector<std::string> fault_layers;
-  for (const Launch& launch : plan.launches) {
-    for (const LaunchArgument& given : launch.arguments) {
-      if (const auto* flag = std::get_if<argument::FaultFlag>(&given))
-        fault_layers.push_back(to_string_literal(flag->layer));
-    }
+  out.open("namespace for_{}", suffix);
+  if (!plan.kernels.empty()) {
+    out.open("enum");
+    for (const Kernel& kernel : plan.kernels) out.line("{},", kernel.name);
+    out.close(";");
   }
-  const std::string fault_table = define_array(out, "const char*", "kFaultLayers_" + suffix, fault_layers);
-  out.lines(emit_launches(plan, bundle.weights, "record_" + suffix));
+  std::vector<std::string> faults;
+  std::vector<std::string> functions;
+  for (const BundleEntry& entry : bundle.entries) {
+    out.blank();
+    out.lines(emit_launches(entry.plans[target], bundle, "record_" + entry.name, faults));
+    functions.push_back(fmt::format("for_{}::record_{}", suffix, entry.name));
+  }
+  out.close();
   out.blank();
-  const std::string records = define_array(out, "Record", "kRecords_" + suffix, {"record_" + suffix});
+  for (std::string& message : faults) message = to_string_literal(message);
+  const std::string fault_table = define_array(out, "const char*", "kFaultMessages_" + suffix, faults);
+  const std::string records = define_array(out, "Record", "kRecords_" + suffix, functions);
   std::vector<std::string> variants;
   for (const Target& form : code_forms(plan)) {
     const std::string kernels = define_kernels(out, includes, bundle, plan, form);
-    variants.push_back(braced({to_string_literal(form.name), kernels, records, named("fault_layers", fault_table)}));
+    variants.push_back(braced({to_string_literal(form.name), kernels, records, named("fault_messages", fault_table)}));
   }
   return variants;
 }
@@ -134,29 +144,70 @@ std::vector<std::string> in_place_rows(const Plan& plan) {
   return rows;
 }
 
+// Its rows in the runtime's table and in the C API's.
+std::pair<std::string, std::string> define_entry(CodeWriter& out, const BundleEntry& entry, const std::string& suffix) {
+  const Plan& plan = entry.plans[0];
+  const std::string inputs = define_tensors(out, entry, Role::kInput, "kInput" + suffix);
+  const std::string outputs = define_tensors(out, entry, Role::kOutput, "kOutput" + suffix);
+  define_shape_resolver(out, entry, "resolve_shapes" + suffix);
+  std::vector<std::string> counted;
+  for (const auto& [output, axis] : plan.counted_axes)
+    counted.push_back(braced({named("output", output), named("axis", axis)}));
+  const std::string in_place = define_array(out, "int", "kInPlaceOf" + suffix, in_place_rows(plan));
+  const std::string counted_axes = define_array(out, "CountedAxis", "kCountedAxes" + suffix, counted);
+  const std::string name = to_string_literal(entry.name);
+  return {braced({name, named("inputs", inputs), named("outputs", outputs), "resolve_shapes" + suffix,
+                  named("in_place_of", in_place), named("counted_axes", counted_axes)}),
+          braced({name, named("input_count", plan.buffers_in_role(Role::kInput).size()), inputs,
+                  named("output_count", plan.buffers_in_role(Role::kOutput).size()), outputs,
+                  named("has_counted_outputs", !counted.empty())})};
+}
+
 }  // namespace
 
-StateLayout StateLayout::of(const Plan& plan) {
+StateLayout StateLayout::of(const Bundle& bundle) {
   StateLayout layout;
-  for (const Buffer* buffer : plan.buffers_in_role(Role::kState)) {
-    layout.offsets[buffer->name] = layout.bytes;
-    layout.bytes += round_up(buffer->bytes(), 256).constant().value_or(0);
+  bool draws = false;
+  for (const BundleEntry& entry : bundle.entries) {
+    for (const Buffer* buffer : entry.plans[0].buffers_in_role(Role::kState)) {
+      draws |= buffer->name == kGeneratorState;
+      if (buffer->name != kGeneratorState && layout.offsets.emplace(buffer->name, layout.bytes).second)
+        layout.bytes += round_up(buffer->bytes(), 256).constant().value_or(0);
+    }
   }
+  if (draws) layout.offsets[kGeneratorState] = layout.bytes;
   return layout;
+}
+
+void share_kernels(std::vector<BundleEntry>& entries) {
+  for (size_t target = 0; target < entries.at(0).plans.size(); ++target) {
+    Plan& first = entries[0].plans[target];
+    for (BundleEntry& entry : std::views::drop(entries, 1)) {
+      Plan& plan = entry.plans[target];
+      for (Launch& launch : plan.launches) {
+        launch.kernel = first.add_kernel(plan.kernels[launch.kernel]);
+        if (launch.doubtful_kernel >= 0)
+          launch.doubtful_kernel = first.add_kernel(plan.kernels[launch.doubtful_kernel]);
+      }
+    }
+    for (BundleEntry& entry : std::views::drop(entries, 1)) entry.plans[target].kernels = first.kernels;
+  }
 }
 
 ModelSource emit_model(const Bundle& bundle) {
   CodeWriter includes;
   CodeWriter out;
-  const std::string inputs = define_tensors(out, bundle, Role::kInput, "kInput");
-  const std::string outputs = define_tensors(out, bundle, Role::kOutput, "kOutput");
-  define_shape_resolver(out, bundle);
+  std::vector<std::string> entries;
+  std::vector<std::string> entry_infos;
+  for (const BundleEntry& entry : bundle.entries)
+    std::tie(entries.emplace_back(), entry_infos.emplace_back()) =
+        define_entry(out, entry, bundle.entries.size() > 1 ? "_" + entry.name + "_" : "");
   std::vector<std::string> variants;
-  for (const Plan& plan : bundle.plans)
-    std::ranges::copy(define_variants(out, includes, bundle, plan), std::back_inserter(variants));
+  for (size_t target = 0; target < bundle.plans().size(); ++target)
+    std::ranges::copy(define_variants(out, includes, bundle, target), std::back_inserter(variants));
   define_array(out, "Variant", "kVariants", variants);
 
-  const StateLayout state = StateLayout::of(bundle.plans[0]);
+  const StateLayout state = StateLayout::of(bundle);
   std::vector<std::string> initial_state;
   for (const auto& [name, offset] : state.offsets) {
     if (const auto* entry = bundle.weights.find(name))
@@ -164,18 +215,15 @@ ModelSource emit_model(const Bundle& bundle) {
   }
   const std::string from_file = define_array(out, "Transfer", "kWeightsFromFile", weight_transfers(bundle.weights));
   const std::string from_weights = define_array(out, "Transfer", "kStateFromWeights", initial_state);
-  const std::string in_place = define_array(out, "int", "kInPlaceOf", in_place_rows(bundle.plans[0]));
-
-  define_array(out, "Entry", "kEntries",
-               {braced({to_string_literal("forward"), named("inputs", inputs), named("outputs", outputs),
-                        "resolve_shapes", named("in_place_of", in_place)})});
-
+  define_array(out, "Entry", "kEntries", entries);
+  define_array(out, "IngotEntryInfo", "kEntryInfos", entry_infos);
   out.open("const Program kProgram =");
   for (const std::string& field :
        {named("name", to_string_literal(bundle.name)), bundle.device().dlpack_device(), std::string("kEntries"),
         std::string("kVariants"), named("weights_layout", to_string_literal(bundle.weights.fingerprint)),
         named("weights_bytes", bundle.weights.device_bytes), named("weights_from_file", from_file),
-        named("state_bytes", state.bytes), named("state_from_weights", from_weights)}) {
+        named("state_bytes", state.bytes), named("state_from_weights", from_weights),
+        named("draws_random_numbers", state.offsets.contains(kGeneratorState)), std::string("kEntryInfos")}) {
     out.line("{},", field);
   }
   out.close(";");

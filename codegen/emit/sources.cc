@@ -66,8 +66,12 @@ Files emit_sources(const Bundle& bundle) {
   const ModelSource model = emit_model(bundle);
   const std::map<std::string, std::string> values = {
       {"NAME", bundle.name},
-      {"TARGETS", join(bundle.plans, ", ", [](const Plan& plan) { return plan.target.name; })},
-      {"SIGNATURE", signature_comment(bundle.plans[0])},
+      {"TARGETS", join(bundle.plans(), ", ", [](const Plan& plan) { return plan.target.name; })},
+      {"SIGNATURE", join(bundle.entries, "",
+                         [&](const BundleEntry& entry) {
+                           return (bundle.entries.size() > 1 ? " * " + entry.name + "\n" : "") +
+                                  signature_comment(entry.plans[0]);
+                         })},
       {"KERNELS", model.kernels},
       {"DEFINITIONS", model.definitions},
       {"LOADER_ENTRY", bundle.name == "ingot" ? "" : fill_template("loader_entry.cpp.in", {})},
@@ -76,7 +80,7 @@ Files emit_sources(const Bundle& bundle) {
                  {bundle.name + ".cpp", fill_template("model.cpp.in", values)},
                  {"CMakeLists.txt", fill_template("CMakeLists.txt.in", values)},
                  {"BUILD", fill_template("BUILD.in", values)}};
-  for (const Plan& plan : bundle.plans) {
+  for (const Plan& plan : bundle.plans()) {
     for (const Kernel& kernel : plan.kernels) {
       if (!kernel.source.empty()) files[source_path(kernel)] = kernel.source;
     }

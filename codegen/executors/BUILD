@@ -8,6 +8,7 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        "//codegen/graph/math",
         "//codegen/kernels/attention",
         "//codegen/kernels/builder",
         "//codegen/kernels/gemm",

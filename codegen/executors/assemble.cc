@@ -69,7 +69,8 @@ class Assembler {
   }
 
   bool starts(NodeId id, NodeId whole) const {
-    return axis_of(id) == axis_of(whole) && graph_[id].dtype == graph_[whole].dtype &&
+    return graph_[id].region == graph_[whole].region && axis_of(id) == axis_of(whole) &&
+           graph_[id].dtype == graph_[whole].dtype &&
            std::ranges::mismatch(parts_.at(id), parts_.at(whole)).in1 == parts_.at(id).end();
   }
 

@@ -53,9 +53,14 @@ class BufferAssigner {
       const NamedNode& output = graph_.outputs[i];
       destinations_[output.node] = add_buffer(output.name, Role::kOutput, output.node, i);
     }
+    for (int i = 0; i < std::ssize(graph_.reports); ++i)
+      destinations_[graph_.reports[i].node] =
+          add_buffer(graph_.reports[i].name, Role::kReport, graph_.reports[i].node, 1 + i);
     std::map<std::string, BufferId> states;
-    for (const auto& [name, node] : graph_.state_updates)
-      destinations_[node] = states[name] = add_buffer(name, Role::kState, node);
+    for (const auto& [name, node] : graph_.state_updates) {
+      states[name] = add_buffer(name, Role::kState, node);
+      if (!graph_[node].is<op::State>()) destinations_[node] = states[name];
+    }
     for (const auto& [id, unused] : last_read_) {
       const Node& node = graph_[id];
       if (const auto* input = node.as<op::Input>()) hold(id, input->position);
@@ -67,10 +72,25 @@ class BufferAssigner {
   // A user's plan writes all of its results at once, so they are placed with it.
   void place_anchor(NodeId id, int group) {
     if (graph_[id].is<op::Result>()) return;
+    if (graph_[id].is<op::Close>()) return place_exits(id);
     if (!graph_[id].is<op::External>()) return place(id, group);
     for (const Group& later : fusion_.groups) {
       if (later.anchor && graph_[*later.anchor].inputs == std::vector{id}) place(*later.anchor, group);
     }
+  }
+
+  void place_carried(NodeId id) {
+    const BufferId buffer = add_buffer(graph_[id].origin.name, Role::kTemporary, id);
+    hold(id, buffer);
+    const Node& close = graph_[users_[id].back()];
+    const auto slot = static_cast<size_t>(std::ranges::find(close.inputs, id) - close.inputs.begin());
+    if (const NodeId next = close.inputs[close.as<op::Close>()->carried + slot]; next != id)
+      destinations_[next] = buffer;
+  }
+
+  void place_exits(NodeId close) {
+    for (const NodeId exit : users_[close])
+      hold(exit, placement_.storage.at(graph_[close].inputs[graph_[exit].as<op::Exit>()->slot]));
   }
 
   // The node that this one may overwrite, which nothing else in its launches reads.
@@ -105,6 +125,9 @@ class BufferAssigner {
   std::optional<BufferId> reusable_destination(NodeId id, int group) const {
     const NodeId old = overwritten(id).value_or(-1);
     if (!placement_.storage.contains(old) || destinations_.contains(old)) return std::nullopt;
+    // The next turn of a loop would find it changed.
+    const auto* carried = graph_[old].as<op::Carried>();
+    if ((carried != nullptr ? carried->region : graph_[old].region) != graph_[id].region) return std::nullopt;
     for (const NodeId holder : holders_.at(placement_.storage.at(old))) {
       const bool is_needed = last_read_.contains(holder) && last_read_.at(holder) >= group + (holder == old ? 1 : 0);
       if (is_needed && !is_read_only_beside(holder, graph_[id])) return std::nullopt;
@@ -133,6 +156,7 @@ class BufferAssigner {
 
   void place(NodeId id, int group) {
     if (graph_[id].is<op::Piece>()) return place_piece(id, group);
+    if (graph_[id].is<op::Carried>()) return place_carried(id);
     const std::optional<BufferId> reusable = reusable_destination(id, group);
     const auto temporary = [&] { return add_buffer(graph_[id].origin.name, Role::kTemporary, id); };
     const auto destination = destinations_.find(id);
@@ -143,7 +167,7 @@ class BufferAssigner {
     const BufferId wanted = destination->second;
     const bool is_free = !needed_until_.contains(wanted) || needed_until_.at(wanted) < group || reusable == wanted;
     hold(id, is_free ? wanted : temporary());
-    if (!is_free) placement_.commits.emplace_back(placement_.storage.at(id), wanted);
+    if (!is_free) placement_.commits[graph_[id].region].emplace_back(placement_.storage.at(id), wanted);
   }
 
   const Graph& graph_;
@@ -162,10 +186,14 @@ class BufferAssigner {
 
 void separate_roots(Graph& graph) {
   std::set<NodeId> taken;
-  for (auto* roots : {&graph.outputs, &graph.state_updates}) {
+  for (auto* roots : {&graph.outputs, &graph.state_updates, &graph.reports}) {
     for (NamedNode& root : *roots) {
       const Node& node = graph[root.node];
-      if (!node.is<op::Input, op::Weight, op::State>() && taken.insert(root.node).second) continue;
+      if (roots == &graph.state_updates && node.op == Op(op::State{root.name})) continue;
+      // The host's memory is for the host to read, and not for later kernels.
+      if (roots != &graph.reports && !node.is<op::Input, op::Weight, op::State, op::Exit>() &&
+          taken.insert(root.node).second)
+        continue;
       // Appended directly, since an equal node must not be found in its place.
       graph.nodes.push_back(
           {op::View{axis_variables(node.shape)}, {root.node}, node.dtype, node.shape, {root.name, ""}});

@@ -9,8 +9,9 @@ void separate_roots(Graph& graph);
 
 struct Placement {
   Storage storage;
-  // New state that could not be written in place, as from and to. It is copied after all other launches.
-  std::vector<std::pair<BufferId, BufferId>> commits;
+  // New state, or what a turn leaves, that could not be written in place: from and to. Each region's is copied at its
+  // end.
+  std::map<int, std::vector<std::pair<BufferId, BufferId>>> commits;
 };
 
 // Adds a buffer to the plan for each node that passes through memory.

@@ -43,8 +43,8 @@ class ReadFinder {
       for (const Expr& position : seen->index) mapped.push_back(substitute(position, at_index(index)));
       return mapped;
     }
-    const bool in_place =
-        node.is<op::Elementwise, op::Cast, op::Reduce, op::Piece>() || (node.is<op::Gather>() && operand > 0);
+    const bool in_place = node.is<op::Elementwise, op::Cast, op::Reduce, op::Piece, op::Carried, op::Next>() ||
+                          (node.is<op::Gather>() && operand > 0);
     return in_place ? std::optional(index) : std::nullopt;
   }
 
@@ -85,7 +85,13 @@ class Fuser {
     const std::vector<bool> live = graph_.live_nodes();
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!live[id] || !realized_[id] || graph_[id].is<op::Input, op::Weight, op::State, op::Assembly>()) continue;
-      claims_.contains(id) ? place_anchor(id) : place_generated(id);
+      const size_t known = fusion_.groups.size();
+      if (graph_[id].is<op::Close, op::Exit>()) {
+        place_end_of_region(id);
+      } else {
+        claims_.contains(id) ? place_anchor(id) : place_generated(id);
+      }
+      if (fusion_.groups.size() > known) fusion_.groups.back().region = graph_[id].region;
     }
     return std::move(fusion_);
   }
@@ -121,6 +127,16 @@ class Fuser {
     }
     fusion_.groups.push_back({.anchor = id, .count = element_count(node.shape)});
     record(id, fusion_.groups.size() - 1, finder.reads);
+  }
+
+  // What is carried is not read again here: a turn may write over it.
+  void place_end_of_region(NodeId id) {
+    const Node& node = graph_[id];
+    if (node.is<op::Exit>()) return record(id, group_of_.at(node.inputs[0]), {});
+    std::vector<Read> reads;
+    for (size_t i = node.as<op::Close>()->carried; i < node.inputs.size(); ++i) reads.push_back({node.inputs[i], {}});
+    fusion_.groups.push_back({.anchor = id, .count = 1});
+    record(id, fusion_.groups.size() - 1, reads);
   }
 
   void place_generated(NodeId id) {
@@ -197,7 +213,7 @@ class Fuser {
     const auto is_dense = [&](const Read& read) { return read.offset == reduction.position; };
     if (fusion_.groups.empty() || std::ranges::none_of(reduction.reads, is_dense)) return false;
     const Group& last = fusion_.groups.back();
-    if (last.anchor || last.count != reduction.count) return false;
+    if (last.anchor || last.count != reduction.count || last.region != graph_[reduction.id].region) return false;
     std::vector<unsigned> needs(graph_.size());
     for (const NodeId member : element_members(last)) needs[member] = kGroup;
     needs[reduction.id] = kReduction;
@@ -231,7 +247,8 @@ class Fuser {
   bool can_take_column_sum(const Candidate& sum, size_t position) const {
     constexpr size_t kMostColumnSums = 2;
     const Group& group = fusion_.groups[position];
-    if (group.anchor || sum.count == 0 || group.count != sum.count || group.width.value_or(*sum.width) != *sum.width)
+    if (group.anchor || group.region != graph_[sum.id].region || sum.count == 0 || group.count != sum.count ||
+        group.width.value_or(*sum.width) != *sum.width)
       return false;
     if (column_sums_of(graph_, group).size() == kMostColumnSums) return false;
     return (group.row_members.empty() || can_reduce_both_ways(group)) && reads_in_place(sum, position, false, 1);
@@ -297,7 +314,9 @@ class Fuser {
     constexpr int64_t kWidestJoinedRow = 1 << 18;
     constexpr size_t kMostMembers = 32;
     Group& group = fusion_.groups[position];
-    if (group.members.size() >= kMostMembers || candidate.count == 0) return false;
+    if (group.members.size() >= kMostMembers || candidate.count == 0 || group.region != graph_[candidate.id].region)
+      return false;
+    if (group.anchor && !claims_.contains(*group.anchor)) return false;
     if (group.anchor) return !candidate.width && try_as_epilogue(candidate, position, *group.anchor);
     if (candidate.width && group.width.value_or(*candidate.width) != *candidate.width) return false;
     if (candidate.width && !group.width && example_value(*candidate.width, graph_.sizes) > kWidestJoinedRow)

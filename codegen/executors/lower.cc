@@ -2,8 +2,10 @@
 
 #include "codegen/executors/assemble.h"
 #include "codegen/executors/buffers.h"
+#include "codegen/executors/regions.h"
 #include "codegen/executors/rounding.h"
 #include "codegen/executors/size_limits.h"
+#include "codegen/graph/math/recurrence.h"
 #include "codegen/graph/rewrite.h"
 #include "codegen/kernels/builder/kernel_builder.h"
 #include "codegen/kernels/maps/maps.h"
@@ -46,14 +48,14 @@ bool is_heavy_for(const Target& target, const Graph& graph, const Node& node) {
 Graph decompose_unclaimed(const Graph& graph, const Executors& executors, Plan& plan) {
   return Rewriter::run(graph, [&](Rewriter& rewriter, NodeId id) -> std::optional<Value> {
     const Node& node = graph[id];
-    if (!node.is<op::Softmax, op::Attention, op::Conv>()) return std::nullopt;
+    if (!node.is<op::Softmax, op::Attention, op::Conv, op::Recurrence>()) return std::nullopt;
     const Value copy = rewriter.kept(id);
     const Offer result = offer(executors, rewriter.target(), copy.id, plan.target);
     if (result.taker != nullptr) return copy;
     if (!result.declined.empty())
       plan.decisions.push_back(
           {node.origin.layer, summary(node), "decomposed", result.declined, is_heavy_for(plan.target, graph, node)});
-    return decompose(copy);
+    return node.is<op::Recurrence>() ? recurrence_by_steps(copy) : decompose(copy);
   });
 }
 
@@ -87,6 +89,7 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
   graph = assemble_concats(graph, choose_realized(graph, find_claims(graph, executors, target), options.fuse, {}));
   separate_roots(graph);
   plan.sizes = graph.sizes;
+  plan.counted_axes = graph.counted_axes;
   plan.requirements = size_limits(graph);
   plan.requirements.insert(plan.requirements.end(), graph.requirements.begin(), graph.requirements.end());
 
@@ -96,7 +99,13 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
   GeneratedLaunches launches(plan, options.fuse);
   const Lowering lowering{graph,  placement.storage, plan,
                           tuning, launches,          find_unrounded(graph, fusion, placement.storage)};
+  RegionWriter regions(lowering, placement);
   for (const Group& group : fusion.groups) {
+    if (group.anchor && graph[*group.anchor].is<op::Close>()) {
+      regions.close(graph[*group.anchor].as<op::Close>()->region);
+      continue;
+    }
+    regions.enter(group.region);
     if (!group.anchor) {
       lower_generated(lowering, group);
       continue;
@@ -108,7 +117,7 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
          offer(executors, graph, *group.anchor, target).declined,
          executor.name().starts_with("portable") && is_heavy_for(target, graph, graph[*group.anchor])});
   }
-  for (const auto& [from, to] : placement.commits) generate_copy(lowering, from, to, plan.buffers[to].name);
+  regions.commit(0);
   plan_memory(plan);
   verify(plan);
   return plan;

@@ -58,6 +58,12 @@ class PortableSort final : public Portable<op::ArgSort> {
   std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override { return graph[id].inputs; }
 };
 
+class PortableRoutine final : public Portable<op::Routine> {
+ public:
+  PortableRoutine() : Portable("portable_routine", generate_routine) {}
+  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override { return graph[id].inputs; }
+};
+
 }  // namespace
 
 Executors portable_executors() {
@@ -66,7 +72,8 @@ Executors portable_executors() {
   static const PortableSort sort;
   static const PortableScan scan;
   static const Portable<op::Scatter> scatter("portable_scatter", generate_scatter);
-  return {&gemm, &depthwise, &sort, &scan, &scatter};
+  static const PortableRoutine routine;
+  return {&gemm, &depthwise, &sort, &scan, &scatter, &routine};
 }
 
 }  // namespace ingot

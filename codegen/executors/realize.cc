@@ -30,6 +30,8 @@ bool is_transparent(const Graph& graph, const Node& node) {
 
 bool rereads(const Graph& graph, const Node& reader, size_t operand) {
   if (reader.is<op::Matmul, op::Attention, op::Conv>()) return true;
+  if (reader.region != graph[reader.inputs[operand]].region && graph.regions[reader.region].kind != Region::kIf)
+    return true;
   if (!reader.is<op::View, op::Gather>() || operand != 0) return false;
   const Expr source = element_count(graph[reader.inputs[0]].shape);
   const Expr result = element_count(reader.shape);
@@ -100,7 +102,8 @@ std::vector<bool> choose_realized(const Graph& graph, const Claims& claims, bool
     const bool cheap = !cost.costly && cost.loads <= 1 && cost.operations <= kCheapOperations;
     const bool shared = (demand[id].uses > 1 || demand[id].repeated) && !recomputed.contains(id);
     const bool worth_keeping = !fuse || (shared && !cheap) || cost.operations > kMostInlinedOperations;
-    if (node.is<op::Input, op::Weight, op::State, op::Reduce, op::Piece, op::Assembly>() ||
+    if (node.is<op::Input, op::Weight, op::State, op::Reduce, op::Piece, op::Assembly, op::Carried, op::Next, op::Close,
+                op::Exit>() ||
         (worth_keeping && own_cost(graph, node).operations > 0)) {
       realized[id] = true;
     }

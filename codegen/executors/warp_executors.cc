@@ -1,6 +1,7 @@
 #include "codegen/executors/tensor_core_checks.h"
 #include "codegen/kernels/attention/attention.h"
 #include "codegen/kernels/gemm/gemm.h"
+#include "codegen/kernels/gemm/recurrence.h"
 #include "codegen/kernels/operands/chunks.h"
 
 namespace ingot {
@@ -31,7 +32,9 @@ class WarpGemm final : public Executor {
   }
 
   int epilogue_reach(const Node& node) const override { return provably_divisible(node.shape.back(), 8) ? 2 : 1; }
-  void lower(const Lowering& lowering, const Group& group) const override { generate_warp_gemm(lowering, group, tf32_ && lowering.plan.target.has_tf32); }
+  void lower(const Lowering& lowering, const Group& group) const override {
+    generate_warp_gemm(lowering, group, tf32_ && lowering.plan.target.has_tf32);
+  }
 
  private:
   bool tf32_;
@@ -57,13 +60,31 @@ class WarpAttention final : public Executor {
   void lower(const Lowering& lowering, const Group& group) const override { generate_warp_attention(lowering, group); }
 };
 
+class WarpRecurrence final : public Executor {
+ public:
+  std::string name() const override { return "warp_recurrence"; }
+  bool handles(const Node& node) const override { return node.is<op::Recurrence>(); }
+
+  Reason check(const Graph& graph, NodeId id, const Target& target) const override {
+    if (Reason reason = check_instructions(target)) return reason;
+    if (compute_type(graph[id].dtype) != DType::kF32 || graph[graph[id].inputs[1]].dtype != graph[id].dtype)
+      return "it takes f16, bf16 or f32";
+    if (can_keep_recurrent_weights(graph[id], target)) return std::nullopt;
+    return "its rows are not aligned to 16 bytes, or its weights do not fit 32 multiprocessors";
+  }
+
+  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override { return {graph[id].inputs[1]}; }
+  void lower(const Lowering& lowering, const Group& group) const override { generate_recurrence(lowering, group); }
+};
+
 }  // namespace
 
 Executors warp_executors(bool tf32) {
   static const WarpGemm exact_gemm(false);
   static const WarpGemm tf32_gemm(true);
   static const WarpAttention attention;
-  return {tf32 ? &tf32_gemm : &exact_gemm, &attention};
+  static const WarpRecurrence recurrence;
+  return {tf32 ? &tf32_gemm : &exact_gemm, &attention, &recurrence};
 }
 
 }  // namespace ingot

@@ -55,27 +55,38 @@ Value add_node(Graph& graph, Op op, const Values& inputs, DType dtype, Shape sha
 
 Value rebuild(Graph& graph, const Node& node, const Values& in) {
   const auto from = [&](int first) { return Values(in.begin() + first, in.end()); };
-  return std::visit(Overloaded{
-                        [&](const op::Elementwise& o) { return apply(o.op, in, node.dtype); },
-                        [&](const op::Cast& o) { return cast(in[0], node.dtype, o.saturate); },
-                        [&](const op::View& o) { return view(in[0], node.shape, o.index, o.valid); },
-                        [&](const op::Concat& o) { return concat(in, o.axis); },
-                        [&](const op::Gather& o) { return gather(in[0], node.shape, o, from(1)); },
-                        [&](const op::Scatter& o) { return scatter(in[0], in[1], o, from(2), o.combine); },
-                        [&](const op::Reduce& o) { return reduce_last(o.combine, in[0]); },
-                        [&](const op::Scan& o) { return scan(o.combine, in[0], node.shape.size() - 1); },
-                        [&](const op::Attention& o) {
-                          if (o.has_spans || o.has_slots) return add_node(graph, o, in, in[0].dtype(), node.shape);
-                          return attention(in[0], in[1], in[2], in.size() > 3 ? std::optional(in[3]) : std::nullopt, o);
-                        },
-                        [&](const op::External& o) {
-                          Values operands = in;
-                          for (size_t i = 0; i < in.size(); ++i) operands[i] = cast(in[i], o.operand_types.at(i));
-                          return add_node(graph, o, operands, node.dtype, node.shape);
-                        },
-                        [&](const auto& o) { return add_node(graph, o, in, node.dtype, node.shape); },
-                    },
-                    node.op);
+  return std::visit(
+      Overloaded{
+          [&](const op::Elementwise& o) { return apply(o.op, in, node.dtype); },
+          [&](const op::Cast& o) {
+            return o.bits_of ? bit_cast(cast(in[0], *o.bits_of), node.dtype) : cast(in[0], node.dtype, o.saturate);
+          },
+          [&](const op::Carried& o) { return add_node(graph, o, {cast(in[0], node.dtype)}, node.dtype, node.shape); },
+          [&](const op::Next& o) { return add_node(graph, o, {cast(in[0], node.dtype)}, node.dtype, node.shape); },
+          [&](const op::Routine& o) {
+            Values operands = in;
+            operands[0] = cast(in[0], node.dtype);
+            if (operands.size() > 1) operands[1] = to_compute_type(in[1]);
+            return add_node(graph, o, operands, node.dtype, node.shape);
+          },
+          [&](const op::View& o) { return view(in[0], node.shape, o.index, o.valid); },
+          [&](const op::Concat& o) { return concat(in, o.axis); },
+          [&](const op::Gather& o) { return gather(in[0], node.shape, o, from(1)); },
+          [&](const op::Scatter& o) { return scatter(in[0], in[1], o, from(2), o.combine); },
+          [&](const op::Reduce& o) { return reduce_last(o.combine, in[0]); },
+          [&](const op::Scan& o) { return scan(o.combine, in[0], node.shape.size() - 1); },
+          [&](const op::Attention& o) {
+            if (o.has_spans || o.has_slots) return add_node(graph, o, in, in[0].dtype(), node.shape);
+            return attention(in[0], in[1], in[2], in.size() > 3 ? std::optional(in[3]) : std::nullopt, o);
+          },
+          [&](const op::External& o) {
+            Values operands = in;
+            for (size_t i = 0; i < in.size(); ++i) operands[i] = cast(in[i], o.operand_types.at(i));
+            return add_node(graph, o, operands, node.dtype, node.shape);
+          },
+          [&](const auto& o) { return add_node(graph, o, in, node.dtype, node.shape); },
+      },
+      node.op);
 }
 
 Value constant(Graph& graph, DType dtype, Shape shape, Scalar value) {
@@ -106,6 +117,7 @@ std::optional<Expr> integer_formula(Value x) {
   if (is_float(x.dtype())) return std::nullopt;
   if (const auto* known = x->as<op::Constant>()) {
     const int64_t value = std::get<int64_t>(known->value);
+    if (value < 0 && !is_signed(x.dtype())) return std::nullopt;
     return value >= -INT32_MAX && value <= INT32_MAX ? std::optional<Expr>(value) : std::nullopt;
   }
   // A narrower formula may have wrapped around.

@@ -77,6 +77,8 @@ Value padded_view(Value x, const Shape& shape, const Index& index, Expr valid, S
 Value apply(ScalarOp op, Values operands, std::optional<DType> dtype = std::nullopt);
 Value cast(Value x, DType dtype, bool saturate = false);
 Value to_compute_type(Value x);
+// The same bits, as another type of the same width.
+Value bit_cast(Value x, DType dtype);
 Value where(Value condition, Value if_true, Value if_false);
 Value logical_not(Value x);
 

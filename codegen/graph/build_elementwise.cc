@@ -166,6 +166,12 @@ Value cast(Value x, DType dtype, bool saturate) {
   return undoes_widening ? x.input(0) : add_in_best_layout(op::Cast{saturate}, {x}, dtype);
 }
 
+Value bit_cast(Value x, DType dtype) {
+  if (x->is<op::Cast>() && x->as<op::Cast>()->bits_of) x = x.input(0);
+  if (x.dtype() == dtype || (!is_float(x.dtype()) && !is_float(dtype))) return cast(x, dtype);
+  return add_in_best_layout(op::Cast{.bits_of = x.dtype()}, {x}, dtype);
+}
+
 Value to_compute_type(Value x) { return cast(x, compute_type(x.dtype())); }
 Value where(Value condition, Value if_true, Value if_false) {
   return apply(ScalarOp::where, {condition, if_true, if_false});

@@ -59,7 +59,8 @@ Value reduce_last_in_stages(Combine combine, Value x) {
 Scalar identity_of(Combine combine, DType dtype) {
   if (combine != Combine::kMax && combine != Combine::kMin) return int64_t{combine == Combine::kProduct ? 1 : 0};
   if (is_float(dtype)) return combine == Combine::kMax ? -HUGE_VAL : HUGE_VAL;
-  if (!is_signed(dtype)) return int64_t{combine == Combine::kMax ? 0 : UINT8_MAX};
+  if (!is_signed(dtype))
+    return static_cast<int64_t>(combine == Combine::kMax ? 0 : UINT64_MAX >> (64 - info(dtype).bits));
   const int64_t highest = INT64_MAX >> (64 - info(dtype).bits);
   return combine == Combine::kMax ? -highest - 1 : highest;
 }

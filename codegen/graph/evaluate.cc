@@ -29,7 +29,9 @@ void copy_row(char* to, const char* from, int64_t count, int64_t stride) {
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * Width, from + i * stride * Width, Width);
 }
 
-auto row_copier(int64_t width) { return width == 1 ? copy_row<1> : (width == 2 ? copy_row<2> : (width == 4 ? copy_row<4> : copy_row<8>)); }
+auto row_copier(int64_t width) {
+  return width == 1 ? copy_row<1> : (width == 2 ? copy_row<2> : (width == 4 ? copy_row<4> : copy_row<8>));
+}
 
 Sizes constants(const std::vector<Expr>& values) {
   const std::optional<Sizes> known = static_sizes(values);
@@ -175,6 +177,8 @@ Tensor Evaluator::compute(NodeId id, const std::vector<Tensor>& inputs) const {
   if (const auto* known = node.as<op::Formula>())
     return evaluate_cast(evaluate_formula(known->value, shape), node.dtype);
   if (const auto* each = node.as<op::Elementwise>()) return evaluate_elementwise(each->op, inputs, node.dtype);
+  if (const auto* change = node.as<op::Cast>(); change != nullptr && change->bits_of)
+    return {node.dtype, shape, evaluate_cast(inputs[0], *change->bits_of).bytes};
   if (node.is<op::Cast>() && on_overflow_ && overflows(inputs[0], node.dtype)) on_overflow_(id);
   if (const auto* change = node.as<op::Cast>()) return evaluate_cast(inputs[0], node.dtype, change->saturate);
   if (const auto* parts = node.as<op::Concat>()) return evaluate_concat(inputs, parts->axis, node.dtype, shape);

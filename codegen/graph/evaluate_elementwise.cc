@@ -20,6 +20,11 @@ auto with_element_type(DType dtype, Visit visit) {
     case DType::kF16: return visit(device::f16{});
     case DType::kBF16: return visit(device::bf16{});
     case DType::kF32: return visit(float{});
+    case DType::kU16: return visit(uint16_t{});
+    case DType::kU32: return visit(uint32_t{});
+    case DType::kU64: return visit(uint64_t{});
+    case DType::kF8E4M3: return visit(device::f8e4m3{});
+    case DType::kF8E5M2: return visit(device::f8e5m2{});
     case DType::kF64: break;
   }
   return visit(double{});

@@ -17,31 +17,53 @@ NodeId Graph::add(Op op, std::vector<NodeId> operands, DType dtype, Shape shape)
   uint64_t hash = op.index() * kOddMultiplier + static_cast<uint64_t>(dtype);
   for (const NodeId operand : operands) hash = hash * kOddMultiplier + operand;
   for (const Expr& extent : shape) hash = hash * kOddMultiplier + extent.hash();
+  const bool is_source = Node{op}.is<op::Input, op::Weight, op::State>();
+  const int region = is_source ? 0 : current_region;
+  hash = hash * kOddMultiplier + region;
   for (auto [entry, end] = known_nodes.equal_range(hash); entry != end; ++entry) {
     const Node& known = nodes[entry->second];
-    if (known.op == op && known.inputs == operands && known.dtype == dtype && known.shape == shape)
+    if (known.op == op && known.inputs == operands && known.dtype == dtype && known.shape == shape &&
+        known.region == region)
       return entry->second;
   }
   known_nodes.emplace(hash, size());
-  nodes.push_back({std::move(op), std::move(operands), dtype, std::move(shape), current_origin});
+  nodes.push_back({std::move(op), std::move(operands), dtype, std::move(shape), current_origin, region});
   return size() - 1;
 }
 
 void Graph::require_at_run_time(Expr condition, const std::string& reason) {
+  if (condition != 1 && is_counted(condition)) return checks.push_back({{condition, reason}, current_region});
+  for (int region = current_region; region != 0; region = regions[region].parent)
+    condition = either(condition, at_least(0, regions[region].trips));
   require(condition != 0, "{}", reason);
   const bool known = condition == 1 || std::ranges::count(requirements, condition, &Requirement::condition) > 0;
   if (!known) requirements.push_back({condition, reason});
 }
 
 Graph Graph::empty_copy() const {
-  return {.inputs = inputs, .sizes = sizes, .requirements = requirements, .stored = stored};
+  return {.inputs = inputs,
+          .sizes = sizes,
+          .requirements = requirements,
+          .stored = stored,
+          .regions = regions,
+          .checks = checks,
+          .counted_axes = counted_axes};
+}
+
+bool Graph::is_counted(Expr e) const {
+  return std::ranges::any_of(counts, [&](const CountedSize& count) { return mentions(e, count.symbol.atom()->name); });
+}
+
+bool Graph::encloses(int outer, int inner) const {
+  return inner == outer || (inner != 0 && encloses(outer, regions[inner].parent));
 }
 
 std::vector<NodeId> Graph::roots() const {
   std::vector<NodeId> ids;
-  for (const auto* list : {&outputs, &state_updates}) {
+  for (const auto* list : {&outputs, &state_updates, &reports}) {
     for (const NamedNode& root : *list) ids.push_back(root.node);
   }
+  for (const CountedSize& count : counts) ids.push_back(count.node);
   return ids;
 }
 

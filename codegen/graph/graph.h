@@ -53,6 +53,8 @@ struct Elementwise {
 };
 struct Cast {
   bool saturate = false;
+  // If set, the input has this type, of the same width, and its bits are kept rather than its value.
+  std::optional<DType> bits_of = {};
   bool operator==(const Cast&) const = default;
 };
 // Element i is input[index(i)], or zero where `valid` is 0.
@@ -86,6 +88,11 @@ struct Lookup {
   Index index;
   std::vector<Expr> bounds;
   bool negative_wraps = false;
+  // A position of kAbsent is out of bounds, but is not reported.
+  bool may_be_absent = false;
+  // What a bad position means, if it is not an index of the model's.
+  std::string complaint = {};
+  static constexpr int64_t kAbsent = INT64_MIN;
   bool operator==(const Lookup&) const = default;
 };
 // Inputs: source, then index tensors of the node's shape.
@@ -130,6 +137,45 @@ struct Result {
   bool operator==(const Result&) const = default;
 };
 
+// Work that one fixed kernel does, on operands that lie dense in memory. graph/math has the shapes.
+struct Routine {
+  enum Kind : uint8_t { kEliminate, kCholesky, kSuppress, kAlignRegions } kind;
+  std::vector<double> parameters = {};
+  bool operator==(const Routine&) const = default;
+};
+
+// Gives the size that `Graph::counts` has at this position its value.
+struct Count {
+  size_t position;
+  bool operator==(const Count&) const = default;
+};
+
+// A value that a region changes. It starts as its input, and within the region it is what the last turn left.
+struct Carried {
+  int region;
+  size_t slot;
+  bool operator==(const Carried&) const = default;
+};
+
+// A copy of its input, which a turn leaves for the next.
+struct Next {
+  size_t slot;
+  bool operator==(const Next&) const = default;
+};
+
+// Ends a region. Inputs: `carried` Carried nodes, what a turn leaves in each, and then checks that a turn must make.
+struct Close {
+  int region;
+  size_t carried;
+  bool operator==(const Close&) const = default;
+};
+
+// What its input, a Close, has left in a slot.
+struct Exit {
+  size_t slot;
+  bool operator==(const Exit&) const = default;
+};
+
 // The rest are composites: where no executor claims one, it is decomposed into the above.
 
 // Along the last axis.
@@ -162,11 +208,22 @@ struct Conv {
   bool operator==(const Conv&) const = default;
 };
 
+// One layer of a recurrent network. A second direction runs backwards. Inputs: the input's share of the gates
+// [time, batch, directions, gates * width], weights [directions, gates * width, width], the first state
+// [directions, batch, width], and in that shape an LSTM's first cells or the bias of a GRU's third hidden product.
+// It gives [time + 1, batch, directions, width]: the states, and then an LSTM's last cells.
+struct Recurrence {
+  enum Cell : uint8_t { kTanh, kRelu, kGru, kLstm } cell;
+  int64_t gates() const { return cell == kLstm ? 4 : (cell == kGru ? 3 : 1); }
+  bool operator==(const Recurrence&) const = default;
+};
+
 }  // namespace op
 
 using Op = std::variant<op::Input, op::Weight, op::State, op::Constant, op::Formula, op::Elementwise, op::Cast,
                         op::View, op::Concat, op::Piece, op::Assembly, op::Gather, op::Scatter, op::Reduce, op::Scan,
-                        op::ArgSort, op::Matmul, op::External, op::Result, op::Softmax, op::Attention, op::Conv>;
+                        op::ArgSort, op::Matmul, op::External, op::Result, op::Softmax, op::Attention, op::Conv,
+                        op::Recurrence, op::Routine, op::Count, op::Carried, op::Next, op::Close, op::Exit>;
 
 // Where in the user's model a node came from.
 struct Origin {
@@ -189,6 +246,7 @@ struct Node {
   DType dtype;
   Shape shape;
   Origin origin;
+  int region = 0;
 
   template <class T>
   const T* as() const {
@@ -219,6 +277,27 @@ struct StoredTensor {
   std::vector<std::string> tied_names;
 };
 
+// Nodes that run together, any number of times. Those of one region follow each other.
+struct Region {
+  // kIf and kWhile are decided by the last value that they carry, a flag.
+  enum Kind : uint8_t { kRepeat, kIf, kWhile } kind = kRepeat;
+  int parent = 0;
+  Expr trips = 1;
+  Expr step = 0;  // The size that counts a kRepeat's turns from 0.
+};
+
+struct CountedSize {
+  Expr symbol;
+  NodeId node;
+  std::optional<Expr> bound;
+  std::string source;  // The operator and layer, for messages.
+};
+
+struct Check {
+  Requirement requirement;
+  int region;
+};
+
 // A functional tensor program with symbolic sizes. Nodes are in an order in which they can run.
 struct Graph {
   std::deque<Node> nodes;
@@ -229,8 +308,19 @@ struct Graph {
   std::vector<Requirement> requirements;
   std::map<std::string, StoredTensor> stored;
 
+  // The first stands for all that lies in no other.
+  std::vector<Region> regions = {{}};
+  // Until `pad_to_bounds`: the sizes that depend on data, and the requirements that mention them.
+  std::vector<CountedSize> counts;
+  std::vector<Check> checks;
+  // After it: i64 scalars for the host. The first are the sizes of `counted_axes`, and the rest only make checks.
+  std::vector<NamedNode> reports;
+  std::vector<CountedAxis> counted_axes;
+  // While a front end builds: how many random tensors the runner has drawn.
+  std::optional<NodeId> draws;
   // Given to each node that is added.
   Origin current_origin;
+  int current_region = 0;
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
@@ -243,6 +333,9 @@ struct Graph {
 
   // The same signature, sizes and stored tensors, with no nodes.
   Graph empty_copy() const;
+  bool is_counted(Expr e) const;
+  bool encloses(int outer, int inner) const;
+
   std::vector<NodeId> roots() const;
   std::vector<bool> live_nodes() const;
   // For each node, the live nodes that read it.

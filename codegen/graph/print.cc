@@ -30,7 +30,7 @@ std::string describe(const Op& op) {
           },
           [](const op::Formula& o) { return fmt::format("formula {}", o.value); },
           [](const op::Elementwise& o) { return std::string(info(o.op).name); },
-          [](const op::Cast& o) { return std::string(o.saturate ? "saturate" : "cast"); },
+          [](const op::Cast& o) { return std::string(o.bits_of ? "bits" : (o.saturate ? "saturate" : "cast")); },
           [](const op::View& o) {
             return fmt::format("view [{}]{}", join(o.index), o.valid == 1 ? "" : fmt::format(" if {}", o.valid));
           },
@@ -47,6 +47,18 @@ std::string describe(const Op& op) {
           [](const op::Matmul&) { return std::string("matmul"); },
           [](const op::External& o) { return fmt::format("{} call {}", to_comment(o.name), o.site); },
           [](const op::Result& o) { return fmt::format("result {}", o.position); },
+          [](const op::Routine& o) {
+            constexpr std::array kNames = {"eliminate", "cholesky", "suppress", "align_regions"};
+            return fmt::format("{} [{}]", kNames.at(o.kind), join(o.parameters));
+          },
+          [](const op::Recurrence& o) {
+            return std::string(std::array{"rnn_tanh", "rnn_relu", "gru", "lstm"}.at(o.cell));
+          },
+          [](const op::Count& o) { return fmt::format("count u{}", o.position); },
+          [](const op::Carried& o) { return fmt::format("carried {} of region {}", o.slot, o.region); },
+          [](const op::Next& o) { return fmt::format("next {}", o.slot); },
+          [](const op::Close& o) { return fmt::format("close region {}", o.region); },
+          [](const op::Exit& o) { return fmt::format("exit {}", o.slot); },
           [](const op::Softmax&) { return std::string("softmax"); },
           [](const op::Attention& o) {
             return fmt::format("attention scale={}{}{}{}{}", o.scale, o.causal ? " causal" : "",
@@ -70,16 +82,24 @@ std::string print(const Graph& graph) {
     out.line("input {}: {}", to_comment(input.name), describe_type(input.dtype, input.shape));
   }
   for (const Requirement& requirement : graph.requirements) out.line("require {}", requirement.condition);
+  for (size_t id = 1; id < graph.regions.size(); ++id) {
+    const Region& region = graph.regions[id];
+    const std::string repeats = fmt::format("for {} below {}", region.step, region.trips);
+    out.line("region {}: {}", id,
+             region.kind == Region::kRepeat ? repeats : (region.kind == Region::kIf ? "if" : "while"));
+  }
   const std::vector<bool> live = graph.live_nodes();
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
     const Node& node = graph[id];
-    out.line("%{}: {} = {}{}{}", id, describe_type(node.dtype, node.shape), describe(node.op),
+    out.line("{}%{}: {} = {}{}{}", node.region == 0 ? "" : fmt::format("  in {}: ", node.region), id,
+             describe_type(node.dtype, node.shape), describe(node.op),
              join(node.inputs, "", [](NodeId input) { return fmt::format(" %{}", input); }),
              node.origin.layer.empty() ? "" : "  # " + to_comment(node.origin.layer));
   }
   for (const NamedNode& output : graph.outputs) out.line("output {} = %{}", to_comment(output.name), output.node);
   for (const NamedNode& update : graph.state_updates) out.line("state {} = %{}", to_comment(update.name), update.node);
+  for (const NamedNode& report : graph.reports) out.line("report {} = %{}", to_comment(report.name), report.node);
   return out.text();
 }
 

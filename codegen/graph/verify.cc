@@ -13,6 +13,9 @@ class NodeVerifier {
   void run() {
     for (const NodeId input : node_.inputs) check(input >= 0 && input < id_, "an input does not come before it");
     for (const Expr& size : node_.shape) check(!size.has_index() && !size.is_real(), "a size is not a plain integer");
+    const int region = node_.is<op::Close>() ? node_.as<op::Close>()->region : node_.region;
+    for (const NodeId input : node_.inputs)
+      check(graph_.encloses(graph_[input].region, region), "it reads from inside another region");
     std::visit(*this, node_.op);
   }
 
@@ -43,6 +46,10 @@ class NodeVerifier {
   }
 
   void operator()(const op::Cast&) const { check_same_shape(); }
+  void operator()(const op::Count&) const { check_same_shape(); }
+  void operator()(const op::Carried&) const { check_same_shape(); }
+  void operator()(const op::Next&) const { check_same_shape(); }
+  void operator()(const op::Routine&) const { check(!node_.inputs.empty(), "it has no operand"); }
   void operator()(const op::Scan&) const { check_same_shape(); }
   void operator()(const op::ArgSort&) const { check_same_shape(); }
   void operator()(const op::Softmax&) const { check_same_shape(); }
@@ -125,6 +132,30 @@ class NodeVerifier {
     check(!o.has_spans || (input(4).shape == without_last(q, 1) && input(5).shape == input(4).shape),
           "its spans do not fit");
     check(o.has_slots ? graph_[node_.inputs.back()].shape == Shape{q[0]} : v[0] == q[0], "its batches do not fit");
+  }
+
+  void operator()(const op::Close& o) const {
+    check(node_.inputs.size() >= 2 * o.carried, "it has too few inputs");
+    for (size_t i = 0; i < o.carried; ++i) {
+      const Node& next = input(o.carried + i);
+      check(input(i).is<op::Carried>() && next.is<op::Next, op::Scatter, op::Carried>() &&
+                next.shape == input(i).shape && next.dtype == input(i).dtype,
+            "a turn does not leave what it was given");
+    }
+  }
+
+  void operator()(const op::Exit& o) const {
+    check(node_.inputs.size() == 1 && input(0).is<op::Close>() && o.slot < input(0).as<op::Close>()->carried,
+          "it is not the result of a region");
+  }
+
+  void operator()(const op::Recurrence& o) const {
+    check_arity(4);
+    const Shape& own = node_.shape;
+    check(own.size() == 4 && input(0).shape == Shape{own[0] - 1, own[1], own[2], own[3] * o.gates()} &&
+              input(1).shape == Shape{own[2], own[3] * o.gates(), own[3]} &&
+              input(2).shape == Shape{own[2], own[1], own[3]} && input(3).shape == input(2).shape,
+          "its operands do not fit");
   }
 
   void operator()(const op::Conv& o) const {

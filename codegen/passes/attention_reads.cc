@@ -54,7 +54,8 @@ std::optional<Slotted> as_slotted(Value x) {
   const auto* seen = x->as<op::View>();
   const Value looked_up = seen != nullptr ? x.input(0) : x;
   const auto* lookup = looked_up->as<op::Gather>();
-  if (lookup == nullptr || lookup->bounds.size() != 1 || (seen != nullptr && seen->valid != 1)) return std::nullopt;
+  if (lookup == nullptr || lookup->may_be_absent || lookup->bounds.size() != 1 || (seen != nullptr && seen->valid != 1))
+    return std::nullopt;
   const Index within = seen != nullptr ? seen->index : axis_variables(x.shape());
   const Value slots = without_repeats(view(looked_up.input(1), x.shape(), within), 4);
   if (element_count(slots.shape()) != x.size(0) || slots.size(0) != x.size(0)) return std::nullopt;

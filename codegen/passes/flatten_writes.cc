@@ -12,7 +12,7 @@ bool puts_back_slice(const Graph& graph, const Node& outer) {
   const auto* write = outer.as<op::Scatter>();
   if (write == nullptr || write->combine != Combine::kReplace || !write->bounds.empty()) return false;
   const Node& inner = graph[outer.inputs[1]];
-  if (!inner.is<op::Scatter>() || inner.dtype != outer.dtype) return false;
+  if (!inner.is<op::Scatter>() || inner.region != outer.region || inner.dtype != outer.dtype) return false;
   const Node& slice = graph[inner.inputs[0]];
   const auto* seen = slice.as<op::View>();
   return seen != nullptr && seen->valid == 1 && slice.inputs[0] == outer.inputs[0] &&

@@ -35,14 +35,15 @@ class Hoister {
         return std::ranges::count(roots, id) > 0 ? hoist(rewriter.target(), id, false)
                                                  : constant(rewriter.target(), node.dtype, node.shape, 0.0);
       Values inputs;
-      
+
       for (const NodeId input : node.inputs) {
         if (!fixed_[input]) {
           inputs.push_back(rewriter.copy_of(input));
         } else if (is_depthwise(graph_, node) && inputs.size() == 1) {
           inputs.push_back(hoist_depthwise_filters(rewriter.target(), input));
         } else {
-          inputs.push_back(hoist(rewriter.target(), input, node.is<op::Matmul>() || (node.is<op::Conv>() && inputs.size() == 1)));
+          inputs.push_back(hoist(rewriter.target(), input,
+                                 node.is<op::Matmul>() || (node.is<op::Conv, op::Recurrence>() && inputs.size() == 1)));
         }
       }
       return rebuild(rewriter.target(), node, inputs);
@@ -78,7 +79,8 @@ class Hoister {
   // Zeros between the elements do not count: they are there to suit a kernel.
   bool is_repetition(const Node& seen) const {
     constexpr int64_t kMostZeros = 64;
-    return fixed_count(seen) >= (seen.as<op::View>()->valid == 1 ? 2 : kMostZeros) * fixed_count(graph_[seen.inputs[0]]);
+    return fixed_count(seen) >=
+           (seen.as<op::View>()->valid == 1 ? 2 : kMostZeros) * fixed_count(graph_[seen.inputs[0]]);
   }
 
   // A contraction wants its weights dense in the order that it reads them; any other view is free to keep.

@@ -21,8 +21,8 @@ class Merger {
       std::vector<Sibling> siblings;
       for (const NodeId user : users_[input]) {
         const Node& node = graph[user];
-        const bool is_linear =
-            node.is<op::Matmul>() && node.shape.size() == 2 && node.inputs[0] == input && fixed_[node.inputs[1]];
+        const bool is_linear = node.is<op::Matmul>() && node.shape.size() == 2 && node.inputs[0] == input &&
+                               node.region == graph[users_[input][0]].region && fixed_[node.inputs[1]];
         // Other widths would leave the slices unaligned.
         if (!is_linear || !provably_divisible(node.shape[1], 8)) continue;
         const Sibling sibling = describe_sibling(user);
@@ -73,7 +73,8 @@ class Merger {
     if (users_[product].size() != 1 || std::ranges::count(graph_.roots(), product) > 0) return {product, product};
     const NodeId user = users_[product][0];
     const Node& sum = graph_[user];
-    if (!sum.applies(ScalarOp::add) || sum.inputs[0] != product) return {product, product};
+    if (sum.region != graph_[product].region || !sum.applies(ScalarOp::add) || sum.inputs[0] != product)
+      return {product, product};
     const Node& addend = graph_[sum.inputs[1]];
     const bool is_vector =
         addend.is<op::View>() && graph_[addend.inputs[0]].shape == Shape{sum.shape[1]} && fixed_[addend.inputs[0]] &&

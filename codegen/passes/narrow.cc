@@ -21,7 +21,7 @@ class Narrower {
     const NodePrecision& choice = choices_[id];
     const DType stored = choice.is_half ? half_ : DType::kF32;
     Values inputs = rewriter.inputs_of(id);
-    if (node.is<op::Matmul, op::Conv, op::Attention>()) {
+    if (node.is<op::Matmul, op::Conv, op::Attention, op::Recurrence>()) {
       for (size_t i = 0; i < std::min<size_t>(inputs.size(), 3); ++i)
         inputs[i] = choice.has_half_operands ? as_half(rewriter, node.inputs[i]) : cast(inputs[i], DType::kF32);
     } else if (node.is<op::Concat, op::Gather, op::Scatter>() && (choice.is_half || choice.has_half_operands)) {
@@ -54,7 +54,7 @@ class Narrower {
 
 Graph narrow(const Graph& graph, const Narrowing& narrowing, std::vector<KeptFloat>& kept) {
   const std::vector<NodePrecision> choices = choose_precision(graph, narrowing);
-  std::set<std::string> half_states;
+  std::set<std::string> half_states = narrowing.half_states;
   std::set<std::pair<std::string, std::string_view>> told;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];

@@ -251,7 +251,8 @@ class RotationPairer {
   bool can_fuse(const Rotation& rotation, NodeId attention) const {
     if (!rotation.heads || graph_[rotation.root].dtype != graph_[rotation.heads->result].dtype) return false;
     const NodeId product = product_under(graph_, rotation.heads->result).value();
-    return fixed_[graph_[product].inputs[1]] && leads_only_to(product, attention);
+    return graph_[product].region == graph_[attention].region && fixed_[graph_[product].inputs[1]] &&
+           leads_only_to(product, attention);
   }
 
   const Graph& graph_;

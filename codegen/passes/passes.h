@@ -24,6 +24,35 @@ struct Prepared {
 // The whole pipeline, in order.
 Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing);
 
+struct NamedGraph {
+  std::string name;
+  Graph graph;
+};
+
+struct PreparedEntries {
+  std::vector<NamedGraph> models;
+  Graph weights;
+  std::vector<KeptFloat> kept_float;
+};
+
+// Prepares each entry. They share stored tensors whose contents match, and state whose name matches.
+PreparedEntries prepare_entries(std::vector<NamedGraph> entries, std::optional<Narrowing> narrowing);
+
+// The most that sizes which depend on data may be, by name.
+using Bounds = std::map<std::string, int64_t>;
+
+struct DefaultBound {
+  std::string name;
+  int64_t bound;
+  std::string source;
+};
+
+// For the sizes that shape a tensor and have no bound: one under which such tensors stay of moderate size.
+std::vector<DefaultBound> default_bounds(const Graph& graph, const Bounds& given);
+
+// Takes out the sizes that depend on data. It comes before all the other passes.
+Graph pad_to_bounds(const Graph& graph, const Bounds& bounds);
+
 // Finds attention that is spelt out as two matrix products around a softmax.
 Graph recognize_attention(const Graph& graph);
 

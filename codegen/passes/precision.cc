@@ -18,6 +18,7 @@ namespace {
 constexpr std::string_view kExempt = "--keep-f32 names it";
 constexpr std::string_view kReadByExempt = "a layer that stays float32 reads it";
 constexpr std::string_view kAutocastOff = "the model turns autocast off";
+constexpr std::string_view kCarried = "a loop or a branch carries it";
 constexpr std::string_view kAngle = "it becomes an angle";
 constexpr std::string_view kCoordinate = "it becomes a coordinate or an index";
 constexpr std::string_view kTooLarge = "its values are too large for the type";
@@ -35,7 +36,7 @@ struct Lineage {
   std::string_view reason = {};
 };
 
-bool is_contraction(const Node& node) { return node.is<op::Matmul, op::Conv, op::Attention>(); }
+bool is_contraction(const Node& node) { return node.is<op::Matmul, op::Conv, op::Attention, op::Recurrence>(); }
 
 bool applies_any(const Node& node, std::initializer_list<ScalarOp> ops) {
   return std::ranges::any_of(ops, [&](ScalarOp op) { return node.applies(op); });
@@ -66,10 +67,6 @@ class Chooser {
         result_(graph.size()) {}
 
   std::vector<NodePrecision> run() {
-    for (const std::string& glob : narrowing_.exempt) {
-      require(std::ranges::any_of(graph_.nodes, [&](const Node& node) { return matches(glob, node.origin.layer); }),
-              "--keep-f32 '{}' matches no layer; `ingot inspect` lists them", glob);
-    }
     for (const NamedNode& output : graph_.outputs) facts_[output.node].is_output = true;
     for (const NamedNode& update : graph_.state_updates) facts_[update.node].is_new_state = true;
     forwards(&Chooser::find_statistics);
@@ -169,6 +166,7 @@ class Chooser {
     const Node& node = graph_[id];
     const auto* each = node.as<op::Elementwise>();
     if (result_[id].has_half_operands) return "";
+    if (node.is<op::Routine, op::Next>()) return node.is<op::Next>() ? kCarried : kCoordinate;
     if (!exemption(node).empty()) return kReadByExempt;
     if (applies_any(node, {ScalarOp::sin, ScalarOp::cos, ScalarOp::tan})) return kAngle;
     const bool to_integer = node.is<op::Cast>() && !is_float(node.dtype) && node.dtype != DType::kBool;
@@ -209,6 +207,8 @@ class Chooser {
     Facts& own = facts_[id];
     own.is_rounded_anyway = graph_[id].dtype == DType::kF32 && !own.is_output && !wide_updates_.contains(id) &&
                             std::ranges::all_of(users_[id], rounds_it) && (!own.is_new_state || fits(id));
+    if (const auto* state = graph_[id].as<op::State>())
+      own.is_rounded_anyway &= !narrowing_.wide_states.contains(state->name);
   }
 
   // New state is rounded anyway if the old one is, so every state is taken to be 16-bit until a use says otherwise.
@@ -261,7 +261,7 @@ class Chooser {
 
   Lineage lineage_of(NodeId id) {
     const Node& node = graph_[id];
-    if (node.inputs.empty() || node.is<op::Result>()) return lineage_of_leaf(id);
+    if (node.inputs.empty() || node.is<op::Result, op::Carried, op::Exit, op::Routine>()) return lineage_of_leaf(id);
     if (!exemption(node).empty()) return {Source::kExact, exemption(node)};
     if (is_contraction(node))
       return {result_[id].has_half_operands ? Source::kProduct : Source::kExact, result_[id].reason};
@@ -352,6 +352,10 @@ bool only_moves(const Node& node, size_t operand) {
     return reduction->combine == Combine::kMax || reduction->combine == Combine::kMin;
   if (node.applies(ScalarOp::where)) return operand > 0;
   return node.is<op::View, op::Concat>() || (node.is<op::Gather>() && operand == 0);
+}
+
+bool names_a_layer(const std::string& glob, const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) { return matches(glob, node.origin.layer); });
 }
 
 std::vector<NodePrecision> choose_precision(const Graph& graph, const Narrowing& narrowing) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ struct Narrowing {
   DType half;
   // Globs over the names of layers. One that matches a layer also covers those inside it.
   std::vector<std::string> exempt = {};
+  // Where entries share state, it has the type that all of them agree on.
+  std::set<std::string> wide_states = {};
+  std::set<std::string> half_states = {};
 };
 
 // What becomes of one float32 node.
@@ -29,5 +33,7 @@ std::vector<NodePrecision> choose_precision(const Graph& graph, const Narrowing&
 
 // Whether the node only picks or rearranges this operand's elements, so that rounding before or after is the same.
 bool only_moves(const Node& node, size_t operand);
+
+bool names_a_layer(const std::string& glob, const Graph& graph);
 
 }  // namespace ingot

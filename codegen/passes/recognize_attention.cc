@@ -20,7 +20,8 @@ bool keeps_order(Value x) {
 }
 
 Value without_reshapes_and_casts(Value x) {
-  while (keeps_order(x) || (x->is<op::Cast>() && is_float(x.input(0).dtype()))) x = x.input(0);
+  while (keeps_order(x) || (x->is<op::Cast>() && !x->as<op::Cast>()->bits_of && is_float(x.input(0).dtype())))
+    x = x.input(0);
   return x;
 }
 

@@ -31,6 +31,17 @@ void plan_memory(Plan& plan) {
   for (size_t step = 0; step < plan.launches.size(); ++step) {
     for (const BufferUse& use : plan.launches[step].uses()) last_use[use.buffer] = step;
   }
+  // What a loop takes from before it must last through every turn.
+  std::vector<size_t> first_use(plan.buffers.size(), SIZE_MAX);
+  for (size_t step = plan.launches.size(); step-- > 0;) {
+    for (const BufferUse& use : plan.launches[step].uses()) first_use[use.buffer] = step;
+  }
+  for (const Block& block : plan.blocks) {
+    for (size_t id = 0; id < last_use.size(); ++id) {
+      if (first_use[id] < block.first && last_use[id] >= block.first)
+        last_use[id] = std::max(last_use[id], block.end - 1);
+    }
+  }
   std::vector<size_t> busy_until;
   for (size_t step = 0; step < plan.launches.size(); ++step) {
     for (const BufferUse& use : plan.launches[step].uses()) {

@@ -15,7 +15,8 @@ namespace ingot {
 
 using BufferId = int;
 
-enum class Role : uint8_t { kInput, kOutput, kWeight, kState, kTemporary };
+// A report is an i64 in memory that the host reads. The one at position 0 holds decisions.
+enum class Role : uint8_t { kInput, kOutput, kWeight, kState, kTemporary, kReport };
 enum class Access : uint8_t { kRead, kWrite, kReadWrite };
 
 struct Buffer {
@@ -44,6 +45,8 @@ struct Kernel {
   // It calls wait_for_earlier_kernels before it touches anything but weights, in every block.
   bool waits = false;
   bool cooperative = false;
+  // So many of its blocks may wait for each other, each on a multiprocessor of its own.
+  int together = 0;
 };
 
 namespace argument {
@@ -78,7 +81,7 @@ struct Struct {
 };
 // The flag that the kernel sets on meeting a bad index.
 struct FaultFlag {
-  std::string layer;
+  std::string message;
 };
 // See runtime/shipped/program.h. Axes run from the innermost out; `start` and `strides` count elements.
 struct TensorMap {
@@ -138,6 +141,17 @@ struct Launch {
   std::vector<BufferUse> uses() const;
 };
 
+// The launches from `first` up to `end`, as a branch or a loop.
+struct Block {
+  // The launch before a kIf or a kWhile decides whether it runs, and the last of a kWhile whether it runs again.
+  // Such a launch takes the graph's handle first, and reports its decision if that is 0.
+  enum Kind : uint8_t { kRepeat, kIf, kWhile } kind;
+  size_t first;
+  size_t end = 0;
+  Expr trips = 1;
+  Expr step = 0;
+};
+
 // Which executor took a piece of the model, and why those before it did not.
 struct Decision {
   std::string layer;
@@ -155,6 +169,8 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Kernel> kernels;
   std::vector<Launch> launches;
+  std::vector<Block> blocks;              // An inner one comes before those around it.
+  std::vector<CountedAxis> counted_axes;  // Their sizes are the reports from position 1 on.
   // For each workspace slot, the sizes in bytes of the temporaries that take turns in it.
   std::vector<std::vector<Expr>> slots;
   std::vector<Decision> decisions;

@@ -53,6 +53,12 @@ void verify(const Plan& plan) {
       ensure(occupant[buffer.position] == id, "{} reads '{}' after its memory was reused", launch.layer, buffer.name);
     }
   }
+  for (const Block& block : plan.blocks) {
+    ensure(block.first < block.end && block.end <= plan.launches.size() &&
+               (block.kind == Block::kRepeat || block.first > 0),
+           "a branch or a loop has no launches");
+    verify_sizes(plan, block.trips, "a loop");
+  }
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
     const Buffer& buffer = plan.buffers[id];
     ensure(buffer.role != Role::kOutput || written[id] || buffer.bytes() == 0, "nothing writes the output '{}'",

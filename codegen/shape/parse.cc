@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "codegen/support/error.h"
+#include "codegen/support/text.h"
 
 namespace ingot {
 namespace {
@@ -200,6 +201,25 @@ class Parser {
 };
 
 }  // namespace
+
+SizeRanges parse_size_ranges(const std::vector<std::string>& texts) {
+  SizeRanges ranges;
+  for (const std::string& text : texts) {
+    const size_t equals = text.rfind('=');
+    const std::vector<std::string> ends = split(text.substr(equals + 1), ':');
+    const auto number = [](const std::string& digits) {
+      int64_t value = -1;
+      const char* end = digits.data() + digits.size();
+      return std::from_chars(digits.data(), end, value).ptr == end ? value : -1;
+    };
+    const Range range{number(ends.front()), number(ends.back())};
+    require(equals != std::string::npos && ends.size() <= 2 && 0 <= range.low && range.low <= range.high &&
+                range.high < Range::kUnbounded,
+            "--size takes NAME=MIN:MAX or NAME=N, and not '{}'", text);
+    require(ranges.emplace(text.substr(0, equals), range).second, "--size names '{}' twice", text.substr(0, equals));
+  }
+  return ranges;
+}
 
 Expr parse_expr(std::string_view text, const NameResolver& resolve) {
   require(text.size() <= kLongestText, "an expression is longer than {} characters", kLongestText);

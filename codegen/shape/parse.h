@@ -18,4 +18,8 @@ Expr parse_expr(std::string_view text, const NameResolver& resolve);
 Expr apply_size_function(const std::string& name, const std::vector<Expr>& arguments);
 bool is_size_function(const std::string& name);
 
+// Reads NAME=MIN:MAX and NAME=N.
+using SizeRanges = std::map<std::string, Range>;
+SizeRanges parse_size_ranges(const std::vector<std::string>& texts);
+
 }  // namespace ingot

@@ -43,8 +43,8 @@ std::optional<Strided> as_strided(Expr offset, size_t rank);
 struct SizeVariable {
   Expr symbol;
   int64_t example;  // Its value at export, which guides choices but never correctness.
-  int input;
-  int axis;  // -1 where the input is itself an integer.
+  int input;        // -1 for a loop's step, and for a size that depends on data.
+  int axis;         // -1 where the input is itself an integer.
   // That input's size is scale * symbol + offset.
   int64_t scale = 1;
   int64_t offset = 0;
@@ -59,5 +59,14 @@ struct Requirement {
   Expr condition;
   std::string reason;
 };
+
+// An output's axis whose size depends on data.
+struct CountedAxis {
+  int output;
+  int axis;
+};
+
+// The state that holds the random generator's seed, and its count of draws.
+inline constexpr const char* kGeneratorState = "ingot.random";
 
 }  // namespace ingot

@@ -23,6 +23,11 @@ constexpr DTypeInfo kTypes[] = {
     {kBF16, "bf16", "bfloat16", "BF16", "bf16", kFloat, 16, kF32, 0x1.fep127, 4},
     {kF32, "f32", "float32", "F32", "float", kFloat, 32, kF32, FLT_MAX, 2},
     {kF64, "f64", "float64", "F64", "double", kFloat, 64, kF64, DBL_MAX, 2},
+    {kU16, "u16", "uint16", "U16", "uint16_t", kUnsigned, 16, kU16, UINT16_MAX, 1},
+    {kU32, "u32", "uint32", "U32", "uint32_t", kUnsigned, 32, kU32, UINT32_MAX, 1},
+    {kU64, "u64", "uint64", "U64", "uint64_t", kUnsigned, 64, kU64, 0x1p64, 1},
+    {kF8E4M3, "f8e4m3", "float8_e4m3fn", "F8_E4M3", "f8e4m3", kFloat, 8, kF32, 448, 10},
+    {kF8E5M2, "f8e5m2", "float8_e5m2", "F8_E5M2", "f8e5m2", kFloat, 8, kF32, 57344, 12},
 };
 
 template <class Predicate>

@@ -7,7 +7,23 @@
 namespace ingot {
 
 // The order means nothing: what is known of a type is in its row of the table in dtype.cc.
-enum class DType : uint8_t { kBool, kU8, kI8, kI16, kI32, kI64, kF16, kBF16, kF32, kF64 };
+enum class DType : uint8_t {
+  kBool,
+  kU8,
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kF16,
+  kBF16,
+  kF32,
+  kF64,
+  kU16,
+  kU32,
+  kU64,
+  kF8E4M3,
+  kF8E5M2
+};
 
 struct DTypeInfo {
   enum Kind : uint8_t { kBoolean, kUnsigned, kSigned, kFloat };
@@ -39,7 +55,7 @@ inline bool is_float(DType type) { return info(type).kind == DTypeInfo::kFloat; 
 inline bool is_signed(DType type) { return is_float(type) || info(type).kind == DTypeInfo::kSigned; }
 inline bool is_half(DType type) { return is_float(type) && info(type).bits == 16; }
 
-// The type that arithmetic is done in: the 16-bit floats are only a storage format.
+// The type that arithmetic is done in: floats of 8 and 16 bits are only a storage format.
 inline DType compute_type(DType type) { return info(type).computed_as; }
 
 // A float before an integer, and then the one that reaches further.

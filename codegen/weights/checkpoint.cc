@@ -86,6 +86,9 @@ Prefixes find_prefixes(const Recipe& recipe, const NamedTensors& checkpoint) {
 const Tensor& checked_tensor(const Source& source, const std::vector<Entry>& entries) {
   const auto& [name, tensor] = *entries[0];
   require_known_type(name, tensor);
+  require(tensor.dtype == source.dtype || !is_float(tensor.dtype) || info(tensor.dtype).bits > 8,
+          "'{}' has the unsupported type {}, which means nothing without its scales", name,
+          info(tensor.dtype).safetensors_name);
   require(tensor.shape == source.shape && is_float(tensor.dtype) == is_float(source.dtype),
           "'{}' is {}, and the model needs {}", name, describe_type(tensor.dtype, to_shape(tensor.shape)),
           describe_type(source.dtype, to_shape(source.shape)));

@@ -33,7 +33,10 @@ Json op_to_json(const Op& operation) {
           [](const op::Constant& o) -> Json { return {{"op", "constant"}, {"value", scalar_to_json(o.value)}}; },
           [](const op::Formula& o) -> Json { return {{"op", "formula"}, {"value", format_as(o.value)}}; },
           [](const op::Elementwise& o) -> Json { return {{"op", "elementwise"}, {"function", info(o.op).name}}; },
-          [](const op::Cast& o) -> Json { return {{"op", "cast"}, {"saturate", o.saturate}}; },
+          [](const op::Cast& o) -> Json {
+            if (o.bits_of) return {{"op", "bits"}, {"of", info(*o.bits_of).name}};
+            return {{"op", "cast"}, {"saturate", o.saturate}};
+          },
           [](const op::Concat& o) -> Json { return {{"op", "concat"}, {"axis", o.axis}}; }, view,
           [&](const auto&) -> Json { bug("{} cannot be stored as a weight transform", describe(operation)); }},
       operation);
@@ -55,6 +58,7 @@ Op op_from_json(const Json& json, const Shape& shape) {
   if (kind == "constant") return op::Constant{scalar_from_json(json.at("value"))};
   if (kind == "formula") return op::Formula{expr_from_json(json.at("value"), shape)};
   if (kind == "cast") return op::Cast{json.at("saturate")};
+  if (kind == "bits") return op::Cast{.bits_of = dtype_from_json(json.at("of"))};
   if (kind == "concat") return op::Concat{json.at("axis")};
   if (kind == "view") {
     op::View view{{}, expr_from_json(json.at("valid"), shape)};

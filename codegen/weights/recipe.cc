@@ -31,9 +31,8 @@ std::vector<std::string> saved_names(const std::string& name, const StoredTensor
 }
 
 // State that starts at zero is cleared by the library, and has no place in the weights file.
-bool is_built_in(const std::string& name, const Graph& model, const Graph& transforms) {
-  return std::ranges::count(model.state_updates, name, &NamedNode::name) > 0 &&
-         std::ranges::count(transforms.outputs, name, &NamedNode::name) == 0;
+bool is_built_in(const std::string& name, const std::set<std::string>& states, const Graph& transforms) {
+  return states.contains(name) && std::ranges::count(transforms.outputs, name, &NamedNode::name) == 0;
 }
 
 Recipe parse_recipe(const Json& json, const NamedTensors& constants) {
@@ -64,7 +63,7 @@ Recipe parse_recipe(const Json& json, const NamedTensors& constants) {
 
 }  // namespace
 
-void write_recipe(const Graph& model, const Graph& transforms, const std::set<std::string>& unsaved,
+void write_recipe(const std::set<std::string>& states, const Graph& transforms, const std::set<std::string>& unsaved,
                   const Path& bundle) {
   const std::set<std::string> read = names_read(transforms);
   Json json = graph_to_json(transforms);
@@ -78,7 +77,7 @@ void write_recipe(const Graph& model, const Graph& transforms, const std::set<st
                    {"saved_names", names},
                    {"dtype", info(stored.tensor.dtype).name},
                    {"shape", stored.tensor.shape}};
-    if (is_built_in(name, model, transforms) && !names.empty())
+    if (is_built_in(name, states, transforms) && !names.empty())
       source["fixed_hash"] = content_hash(stored.tensor.bytes.view());
     if (names.empty() && read.contains(name)) constants[name] = stored.tensor;
     sources.push_back(std::move(source));

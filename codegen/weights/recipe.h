@@ -26,8 +26,8 @@ struct Recipe {
   std::string fingerprint;  // What the library expects of a weights file.
 };
 
-// `model` is the Graph that runs on what `transforms` computes. `unsaved` names the tensors that a checkpoint omits.
-void write_recipe(const Graph& model, const Graph& transforms, const std::set<std::string>& unsaved,
+// `states` names the tensors that the model writes, and `unsaved` names the tensors that a checkpoint omits.
+void write_recipe(const std::set<std::string>& states, const Graph& transforms, const std::set<std::string>& unsaved,
                   const Path& bundle);
 Recipe read_recipe(const Path& bundle);
 

@@ -47,6 +47,7 @@ class HostOverrides final : public DeviceOpOverrides {
             .has_clusters = has_clusters,
             .largest_cluster = has_clusters ? 16 : 1,
             .portable_cluster = has_clusters ? 8 : 1,
+            .runs_blocks_in_turn = true,
             .warp_matrices = known->warp_matrices,
             .has_tf32 = is_mma,
             .has_async_copies = is_mma};

@@ -95,19 +95,41 @@ void add_run_calls(IngotApi& table) {
   };
   table.run = [](IngotRunner* runner, const DLTensor* inputs, size_t input_count, const DLTensor* outputs,
                  size_t output_count, void* stream) {
-    return guarded([&] { runner_of(runner).run({inputs, input_count}, {outputs, output_count}, stream); });
+    return guarded([&] { runner_of(runner).run(0, {inputs, input_count}, {outputs, output_count}, stream); });
   };
-  table.run_timed = [](IngotRunner* runner, const DLTensor* inputs, size_t input_count, const DLTensor* outputs,
-                       size_t output_count, void* stream, double* microseconds, size_t count) {
+  table.run_entry = [](IngotRunner* runner, size_t entry, const DLTensor* inputs, size_t input_count,
+                       const DLTensor* outputs, size_t output_count, void* stream) {
+    return guarded([&] { runner_of(runner).run(entry, {inputs, input_count}, {outputs, output_count}, stream); });
+  };
+  table.runner_real_shapes = [](IngotRunner* runner, DLTensor* outputs, size_t output_count) {
+    return guarded([&] { runner_of(runner).write_real_shapes(outputs, output_count); });
+  };
+  table.run_timed = [](IngotRunner* runner, size_t entry, const DLTensor* inputs, size_t input_count,
+                       const DLTensor* outputs, size_t output_count, void* stream, double* microseconds, size_t count) {
     return guarded([&] {
       std::vector<double> times;
-      runner_of(runner).run({inputs, input_count}, {outputs, output_count}, stream, &times);
+      runner_of(runner).run(entry, {inputs, input_count}, {outputs, output_count}, stream, &times);
       times.resize(count);
       if (count > 0) std::copy(times.begin(), times.end(), &required(microseconds, "the array of times"));
     });
   };
   table.synchronize = [](IngotRunner* runner, void* stream) {
     return guarded([&] { runner_of(runner).synchronize(stream); });
+  };
+}
+
+void add_state_calls(IngotApi& table) {
+  table.runner_copy_state = [](IngotRunner* to, IngotRunner* from, void* stream) {
+    return guarded([&] { runner_of(to).copy_state(runner_of(from), stream); });
+  };
+  table.runner_save_state = [](IngotRunner* runner, void* bytes, size_t size, void* stream) {
+    return guarded([&] { runner_of(runner).save_state(bytes, size, stream); });
+  };
+  table.runner_restore_state = [](IngotRunner* runner, const void* bytes, size_t size, void* stream) {
+    return guarded([&] { runner_of(runner).restore_state(bytes, size, stream); });
+  };
+  table.runner_seed = [](IngotRunner* runner, uint64_t seed, void* stream) {
+    return guarded([&] { runner_of(runner).seed(seed, stream); });
   };
 }
 
@@ -146,8 +168,9 @@ IngotStatus create_model(const Program& program, int32_t device, const IngotWeig
   });
 }
 
-IngotStatus find_output_shapes(const Entry& entry, Span<DLTensor> inputs, DLTensor* outputs, size_t output_count) {
-  return guarded([&] { write_output_shapes(entry, inputs, outputs, output_count); });
+IngotStatus find_output_shapes(const Program& program, size_t entry, Span<DLTensor> inputs, DLTensor* outputs,
+                               size_t output_count) {
+  return guarded([&] { write_output_shapes(entry_at(program, entry), inputs, outputs, output_count); });
 }
 
 IngotApi table_for(const Program& program) {
@@ -165,6 +188,9 @@ IngotApi table_for(const Program& program) {
   add_lifetime_calls(table);
   add_run_calls(table);
   add_memory_calls(table);
+  add_state_calls(table);
+  table.entry_count = program.entry_infos.size;
+  table.entries = program.entry_infos.data;
   return table;
 }
 

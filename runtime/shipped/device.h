@@ -1,6 +1,7 @@
 // What the runtime asks of a device. Each entry of device_overrides/ implements it.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -19,7 +20,15 @@ struct Launch {
   Index shared_bytes;
   const char* layer;
   Span<void*> arguments;
+  // Where it decides a branch or a loop: how many launches after it that covers. Its first argument is then a graph's
+  // handle, or 0, and so is that of a loop's last launch.
+  size_t body = 0;
+  bool loops = false;
 };
+
+inline bool has_branches(const std::vector<Launch>& launches) {
+  return std::any_of(launches.begin(), launches.end(), [](const Launch& launch) { return launch.body > 0; });
+}
 
 // A recorded sequence of launches that is replayed with one call.
 class LaunchGraph {
@@ -69,7 +78,9 @@ class Device {
   virtual void launch(const Launch& launch, Stream stream) = 0;
   // Runs them one after another, and gives the microseconds of each.
   virtual std::vector<double> time_launches(const std::vector<Launch>& launches, Stream stream) = 0;
-  // Null on a device that has no graphs.
+  // Adds launches with branches or loops to the caller's capture, if the device's graphs can hold those.
+  virtual bool capture_branches(const std::vector<Launch>& /*launches*/, Stream /*stream*/) { return false; }
+  // Null on a device that has no graphs, or none that can hold these launches.
   virtual std::unique_ptr<LaunchGraph> build_graph(const std::vector<Launch>& launches) = 0;
 
   virtual std::unique_ptr<Event> record_event(Stream stream) = 0;

@@ -26,7 +26,7 @@ typedef enum IngotStatus {
   INGOT_OUT_OF_MEMORY = 4,
   INGOT_DEVICE_ERROR = 5,       /* A driver call failed. */
   INGOT_CONTEXT_LOST = 6,       /* The context is unusable until the process restarts. */
-  INGOT_INDEX_OUT_OF_RANGE = 7, /* A run met a bad index, such as a token id. It touched nothing outside its tensors. */
+  INGOT_INDEX_OUT_OF_RANGE = 7, /* A run met a bad index or count. It touched nothing outside its tensors. */
   INGOT_INTERNAL_ERROR = 8
 } IngotStatus;
 
@@ -45,6 +45,16 @@ typedef struct IngotTensorInfo {
   int32_t alignment;    /* Of the data pointer, in bytes. */
   int32_t on_host;      /* Non-zero for a number that is passed as a 0-d tensor in host memory. */
 } IngotTensorInfo;
+
+/* One way to call the model. All entries share its weights and a runner's state. */
+typedef struct IngotEntryInfo {
+  const char* name;
+  size_t input_count;
+  const IngotTensorInfo* inputs;
+  size_t output_count;
+  const IngotTensorInfo* outputs;
+  int32_t has_counted_outputs; /* Non-zero if an output's size depends on data. */
+} IngotEntryInfo;
 
 /* A weights file by path or, if `path` is null, its bytes. They are not needed once the call returns. */
 typedef struct IngotWeights {
@@ -114,12 +124,31 @@ typedef struct IngotApi {
   /* For debugging: later runs wait after each launch, and call the observer. Null removes it. */
   IngotStatus (*runner_observe)(IngotRunner* runner, IngotObserver observer, void* context);
 
-  /* From version 2 on. */
+  /* From version 2 on. The members above describe and run the first entry. */
 
-  /* For profiling: as `run`, but launches do not overlap, and it waits for them. `microseconds` gets the device's own
-   * time for each of the first `count`. */
-  IngotStatus (*run_timed)(IngotRunner* runner, const DLTensor* inputs, size_t input_count, const DLTensor* outputs,
-                           size_t output_count, void* stream, double* microseconds, size_t count);
+  size_t entry_count;
+  const IngotEntryInfo* entries;
+  IngotStatus (*entry_output_shapes)(size_t entry, const DLTensor* inputs, size_t input_count, DLTensor* outputs,
+                                     size_t output_count);
+  IngotStatus (*run_entry)(IngotRunner* runner, size_t entry, const DLTensor* inputs, size_t input_count,
+                           const DLTensor* outputs, size_t output_count, void* stream);
+  /* An output whose size depends on data is given room for its bound, and holds its elements dense in their real shape.
+   * After `synchronize`, this turns the last run's output shapes into the real ones. */
+  IngotStatus (*runner_real_shapes)(IngotRunner* runner, DLTensor* outputs, size_t output_count);
+
+  /* Gives one runner the state of another of the same model, in stream order, with the weights that it is using. */
+  IngotStatus (*runner_copy_state)(IngotRunner* to, IngotRunner* from, void* stream);
+  /* These two wait for the stream, and copy `state_bytes` to or from host memory. */
+  IngotStatus (*runner_save_state)(IngotRunner* runner, void* bytes, size_t size, void* stream);
+  IngotStatus (*runner_restore_state)(IngotRunner* runner, const void* bytes, size_t size, void* stream);
+  /* Waits for the stream, and restarts the random numbers. A model's runners start with the seeds 0, 1, 2 and so on. */
+  IngotStatus (*runner_seed)(IngotRunner* runner, uint64_t seed, void* stream);
+
+  /* For profiling: as `run_entry`, but launches do not overlap, and it waits for them. `microseconds` gets the device's
+   * own time for each of the first `count`. */
+  IngotStatus (*run_timed)(IngotRunner* runner, size_t entry, const DLTensor* inputs, size_t input_count,
+                           const DLTensor* outputs, size_t output_count, void* stream, double* microseconds,
+                           size_t count);
 } IngotApi;
 
 #ifdef __cplusplus

@@ -8,6 +8,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ingot.h"
@@ -33,19 +34,53 @@ class Library {
   }
 
   const IngotApi* operator->() const { return api_; }
-  std::vector<IngotTensorInfo> inputs() const { return {api_->inputs, api_->inputs + api_->input_count}; }
-  std::vector<IngotTensorInfo> outputs() const { return {api_->outputs, api_->outputs + api_->output_count}; }
+  // A library of version 1 has one, named "forward".
+  std::vector<IngotEntryInfo> entries() const {
+    if (api_->version >= 2) return {api_->entries, api_->entries + api_->entry_count};
+    return {{"forward", api_->input_count, api_->inputs, api_->output_count, api_->outputs, 0}};
+  }
+
+  size_t find_entry(const std::string& name) const {
+    const std::vector<IngotEntryInfo> all = entries();
+    std::string names;
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (name == all[i].name) return i;
+      names += (i == 0 ? "" : ", ") + std::string(all[i].name);
+    }
+    throw Error(INGOT_INVALID_ARGUMENT, "there is no entry '" + name + "'; the model has: " + names);
+  }
+
+  std::vector<IngotTensorInfo> inputs(size_t entry = 0) const {
+    const IngotEntryInfo info = entries().at(entry);
+    return {info.inputs, info.inputs + info.input_count};
+  }
+
+  std::vector<IngotTensorInfo> outputs(size_t entry = 0) const {
+    const IngotEntryInfo info = entries().at(entry);
+    return {info.outputs, info.outputs + info.output_count};
+  }
+
+  // The table, for the calls that version 1 lacks.
+  const IngotApi& version_2() const {
+    if (api_->version < 2)
+      throw Error(INGOT_INVALID_ARGUMENT, file_.string() + " is too old for this call; compile it again");
+    return *api_;
+  }
+
   std::filesystem::path weights_path() const { return file_.parent_path() / "weights.safetensors"; }
 
   void check(IngotStatus status) const {
     if (status != INGOT_OK) throw Error(status, api_->last_error());
   }
 
-  std::vector<std::vector<int64_t>> output_shapes(const std::vector<DLTensor>& inputs) const {
+  std::vector<std::vector<int64_t>> output_shapes(const std::vector<DLTensor>& inputs, size_t entry = 0) const {
     std::vector<std::vector<int64_t>> shapes;
-    std::vector<DLTensor> tensors(api_->output_count);
-    for (size_t i = 0; i < tensors.size(); ++i) tensors[i].shape = shapes.emplace_back(api_->outputs[i].ndim).data();
-    check(api_->output_shapes(inputs.data(), inputs.size(), tensors.data(), tensors.size()));
+    std::vector<DLTensor> tensors;
+    for (const IngotTensorInfo& info : outputs(entry))
+      tensors.push_back(
+          {nullptr, {kDLCPU, 0}, info.ndim, info.dtype, shapes.emplace_back(info.ndim).data(), nullptr, 0});
+    check(entry == 0 ? api_->output_shapes(inputs.data(), inputs.size(), tensors.data(), tensors.size())
+                     : api_->entry_output_shapes(entry, inputs.data(), inputs.size(), tensors.data(), tensors.size()));
     return shapes;
   }
 
@@ -135,6 +170,38 @@ class Runner {
   void run(const std::vector<DLTensor>& inputs, const std::vector<DLTensor>& outputs, void* stream = nullptr) {
     library_.check(library_->run(runner_, inputs.data(), inputs.size(), outputs.data(), outputs.size(), stream));
   }
+  void run(size_t entry, const std::vector<DLTensor>& inputs, const std::vector<DLTensor>& outputs,
+           void* stream = nullptr) {
+    if (entry == 0) return run(inputs, outputs, stream);
+    library_.check(library_.version_2().run_entry(runner_, entry, inputs.data(), inputs.size(), outputs.data(),
+                                                  outputs.size(), stream));
+  }
+
+  // After `synchronize`: turns the shapes of the last run's outputs from their bounds into their real sizes.
+  void real_shapes(std::vector<DLTensor>& outputs) {
+    if (library_->version >= 2) library_.check(library_->runner_real_shapes(runner_, outputs.data(), outputs.size()));
+  }
+
+  void copy_state(const Runner& from, void* stream = nullptr) {
+    if (from.library_.operator->() != library_.operator->())
+      throw Error(INGOT_INVALID_ARGUMENT, "the two runners are of different models");
+    library_.check(library_.version_2().runner_copy_state(runner_, from.runner_, stream));
+  }
+
+  std::string save_state(void* stream = nullptr) {
+    std::string bytes(library_->state_bytes, '\0');
+    library_.check(library_.version_2().runner_save_state(runner_, bytes.data(), bytes.size(), stream));
+    return bytes;
+  }
+
+  void restore_state(std::string_view bytes, void* stream = nullptr) {
+    library_.check(library_.version_2().runner_restore_state(runner_, bytes.data(), bytes.size(), stream));
+  }
+
+  void seed(uint64_t seed, void* stream = nullptr) {
+    library_.check(library_.version_2().runner_seed(runner_, seed, stream));
+  }
+
   void synchronize(void* stream = nullptr) { library_.check(library_->synchronize(runner_, stream)); }
   void reset(void* stream = nullptr) { library_.check(library_->runner_reset(runner_, stream)); }
   void release_captures() { library_.check(library_->runner_release_captures(runner_)); }

@@ -23,6 +23,7 @@ class Model {
   const std::shared_ptr<Device>& device() const { return device_; }
   DLDevice place() const { return {program_.device_type, ordinal_}; }
 
+  uint64_t next_seed() { return seeds_++; }
   void swap_weights(const IngotWeights* weights);
   Memory weights() const;
   // Cheap enough for every run.
@@ -35,6 +36,7 @@ class Model {
   mutable std::mutex mutex_;
   Memory weights_;
   std::atomic<void*> weights_address_{nullptr};
+  std::atomic<uint64_t> seeds_{0};
 };
 
 }  // namespace ingot_runtime

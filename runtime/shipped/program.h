@@ -27,6 +27,11 @@ constexpr DLDataType kF16{kDLFloat, 16, 1};
 constexpr DLDataType kBF16{kDLBfloat, 16, 1};
 constexpr DLDataType kF32{kDLFloat, 32, 1};
 constexpr DLDataType kF64{kDLFloat, 64, 1};
+constexpr DLDataType kU16{kDLUInt, 16, 1};
+constexpr DLDataType kU32{kDLUInt, 32, 1};
+constexpr DLDataType kU64{kDLUInt, 64, 1};
+constexpr DLDataType kF8_E4M3{kDLFloat8_e4m3fn, 8, 1};
+constexpr DLDataType kF8_E5M2{kDLFloat8_e5m2, 8, 1};
 
 template <class T>
 struct Span {
@@ -57,7 +62,7 @@ class ShapeResolver {
 
 // A place in device memory: an offset from an address that is known only when a run starts.
 struct Buffer {
-  enum Base : int { kWeights, kState, kWorkspace, kFaults, kFirstTensor };
+  enum Base : int { kWeights, kState, kWorkspace, kFaults, kReports, kFirstTensor };
 
   int base;
   Index offset;
@@ -149,6 +154,8 @@ struct Kernel {
   // The kernel waits for its predecessors itself, so it may start before they end.
   bool overlaps = false;
   bool cooperative = false;
+  // So many of its blocks may wait for each other, each on a multiprocessor of its own.
+  int together = 0;
 };
 
 // Takes down one run's launches, for given sizes.
@@ -160,11 +167,14 @@ class Recorder {
   virtual Buffer reserve(Sizes bytes) = 0;
   // An int that the next launch sets on meeting a bad index.
   virtual Buffer fault_flag(int slot) = 0;
-  // False for a kernel whose cluster is too large for this GPU.
+  // False for a kernel whose cluster, or set of blocks that wait for each other, is too large for this GPU.
   virtual bool can_launch(int kernel) = 0;
   // A launch with an empty grid is dropped.
   virtual void launch(int kernel, Dim3 grid, Index shared_bytes, std::initializer_list<Argument> arguments,
                       const char* layer) = 0;
+  // The last launch decides whether those up to `end_branch` run. In a loop, the last of those decides whether again.
+  virtual void begin_branch(bool loops) = 0;
+  virtual void end_branch() = 0;
 
  protected:
   ~Recorder() = default;
@@ -173,6 +183,9 @@ class Recorder {
 inline Buffer weight_at(Index offset) { return {Buffer::kWeights, offset}; }
 inline Buffer state_at(Index offset) { return {Buffer::kState, offset}; }
 
+// An i64 that the host reads: a decision at position 0, and then the sizes of the entry's counted axes.
+inline Buffer report_at(Index position) { return {Buffer::kReports, 8 * position}; }
+
 using Record = void (*)(Recorder& run, const Index* sizes);
 
 // The model as compiled for one target.
@@ -180,13 +193,19 @@ struct Variant {
   const char* target;
   Span<Kernel> kernels;
   Span<Record> records;  // One for each entry.
-  Span<const char*> fault_layers;
+  Span<const char*> fault_messages;
 };
 
 struct Transfer {
   Index from;
   Index to;
   Index bytes;
+};
+
+// An output's axis whose size depends on data.
+struct CountedAxis {
+  int output;
+  int axis;
 };
 
 // One way to call the model.
@@ -197,6 +216,7 @@ struct Entry {
   void (*resolve_shapes)(ShapeResolver& shapes);
   // For each output, the input whose memory it may also be, or -1. Empty where there is none.
   Span<int> in_place_of = {};
+  Span<CountedAxis> counted_axes = {};
 };
 
 struct Program {
@@ -210,12 +230,15 @@ struct Program {
   Span<Transfer> weights_from_file;
   Index state_bytes;
   Span<Transfer> state_from_weights;  // The rest of the state starts as zero.
+  bool draws_random_numbers = false;  // The generator's seed and count of draws then follow the state.
+  Span<IngotEntryInfo> entry_infos = {};
 };
 
 // The C API's table, without the calls below: they have no handle through which to find their program.
 IngotApi table_for(const Program& program);
 IngotStatus create_model(const Program& program, int32_t device, const IngotWeights* weights, IngotModel** model);
-IngotStatus find_output_shapes(const Entry& entry, Span<DLTensor> inputs, DLTensor* outputs, size_t output_count);
+IngotStatus find_output_shapes(const Program& program, size_t entry, Span<DLTensor> inputs, DLTensor* outputs,
+                               size_t output_count);
 
 template <const Program& Described>
 const IngotApi* api() {
@@ -225,7 +248,11 @@ const IngotApi* api() {
       return create_model(Described, device, weights, model);
     };
     table.output_shapes = [](const DLTensor* inputs, size_t input_count, DLTensor* outputs, size_t output_count) {
-      return find_output_shapes(Described.entries[0], {inputs, input_count}, outputs, output_count);
+      return find_output_shapes(Described, 0, {inputs, input_count}, outputs, output_count);
+    };
+    table.entry_output_shapes = [](size_t entry, const DLTensor* inputs, size_t input_count, DLTensor* outputs,
+                                   size_t output_count) {
+      return find_output_shapes(Described, entry, {inputs, input_count}, outputs, output_count);
     };
     return table;
   }();

@@ -8,14 +8,16 @@ namespace ingot_runtime {
 namespace {
 
 constexpr size_t kMostSchedules = 32;
+constexpr size_t kGeneratorBytes = 2 * sizeof(uint64_t);
 
 uint64_t as_word(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
-std::shared_ptr<int> allocate_flags(const std::shared_ptr<Device>& device, size_t count) {
+template <class T>
+std::shared_ptr<T> allocate_for_host(const std::shared_ptr<Device>& device, size_t count) {
   if (count == 0) return nullptr;
-  auto* flags = static_cast<int*>(device->allocate_shared_with_host(count * sizeof(int)));
-  std::fill_n(flags, count, 0);
-  return {flags, [device](int* memory) { clean_up(*device, [&] { device->release_shared_with_host(memory); }); }};
+  auto* values = static_cast<T*>(device->allocate_shared_with_host(count * sizeof(T)));
+  std::fill_n(values, count, 0);
+  return {values, [device](T* memory) { clean_up(*device, [&] { device->release_shared_with_host(memory); }); }};
 }
 
 }  // namespace
@@ -23,7 +25,7 @@ std::shared_ptr<int> allocate_flags(const std::shared_ptr<Device>& device, size_
 Runner::Runner(std::shared_ptr<Model> model, const IngotAllocator* allocator)
     : model_(std::move(model)),
       program_(model_->program()),
-      entry_(program_.entries[0]),
+
       device_(*model_->device()),
       weights_(model_->weights()) {
   if (allocator != nullptr) {
@@ -32,9 +34,11 @@ Runner::Runner(std::shared_ptr<Model> model, const IngotAllocator* allocator)
     allocator_ = *allocator;
   }
   const DeviceGuard guard(device_);
-  bases_.resize(Buffer::kFirstTensor + entry_.inputs.size + entry_.outputs.size);
-  faults_ = allocate_flags(model_->device(), device_.variant().fault_layers.size);
-  state_ = allocate_memory(model_->device(), static_cast<size_t>(program_.state_bytes));
+
+  faults_ = allocate_for_host<int>(model_->device(), device_.variant().fault_messages.size);
+  state_ = allocate_memory(model_->device(), static_cast<size_t>(program_.state_bytes) +
+                                                 (program_.draws_random_numbers ? kGeneratorBytes : 0));
+  if (program_.draws_random_numbers) seed(model_->next_seed(), nullptr);
   if (state_ != nullptr) {
     reset(nullptr);
     device_.synchronize(nullptr);
@@ -60,14 +64,16 @@ std::unique_ptr<Schedule> Runner::spare_schedule() {
   return fresh;
 }
 
-Schedule& Runner::schedule_for(Span<DLTensor> inputs) {
-  describe_input_shapes(entry_, inputs, input_shapes_);
+Schedule& Runner::schedule_for(size_t position, Span<DLTensor> inputs) {
+  const Entry& entry = program_.entries[position];
+  describe_input_shapes(entry, inputs, input_shapes_);
+  input_shapes_.push_back(static_cast<Index>(position));
   auto found = std::find_if(schedules_.begin(), schedules_.end(),
                             [&](const auto& schedule) { return schedule->input_shapes() == input_shapes_; });
   if (found == schedules_.end()) {
-    CallShapes shapes = resolve_shapes(entry_, inputs);
+    CallShapes shapes = resolve_shapes(entry, inputs);
     std::unique_ptr<Schedule> fresh = spare_schedule();
-    fresh->record(entry_, device_.variant().records[0], input_shapes_, std::move(shapes), most_launches_);
+    fresh->record(entry, device_.variant().records[position], input_shapes_, std::move(shapes), most_launches_);
     found = schedules_.insert(schedules_.end(), std::move(fresh));
   }
   std::rotate(schedules_.begin(), found, found + 1);
@@ -101,18 +107,20 @@ void Runner::release_retired() {
   while (!retired_.empty() && retired_.front().last_use->has_passed()) retired_.erase(retired_.begin());
 }
 
-void Runner::run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream, std::vector<double>* microseconds) {
-  check_types(inputs, entry_.inputs, "input");
-  check_types(outputs, entry_.outputs, "output");
+void Runner::run(size_t position, Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream,
+                 std::vector<double>* microseconds) {
+  const Entry& entry = entry_at(program_, position);
+  check_types(inputs, entry.inputs, "input");
+  check_types(outputs, entry.outputs, "output");
   const StreamGuard guard(device_, stream);
   if (observer_ != nullptr && guard.capturing()) reject("an observed run cannot be captured");
   if (microseconds != nullptr && guard.capturing()) reject("a timed run cannot be captured");
   const Schedule* last = schedules_.empty() ? nullptr : schedules_.front().get();
-  Schedule& schedule = schedule_for(inputs);
-  check_memory(entry_, inputs, outputs, schedule.shapes(), model_->place());
+  Schedule& schedule = schedule_for(position, inputs);
+  check_memory(entry, inputs, outputs, schedule.shapes(), model_->place());
 
   if (!guard.capturing()) release_retired();
-  if (state_ == nullptr && !model_->weights_are(weights_))
+  if (program_.state_bytes == 0 && !model_->weights_are(weights_))
     replace(weights_, model_->weights(), stream, guard.capturing());
   if (schedule.workspace_bytes() > workspace_bytes_) {
     // Some room to spare, so that slowly growing shapes do not allocate on every run.
@@ -125,14 +133,23 @@ void Runner::run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream, s
     pin(workspace_);
   }
 
+  if (reports_ == nullptr && schedule.has_reports()) {
+    size_t most = 0;
+    for (const Entry& each : program_.entries) most = std::max(most, each.counted_axes.size);
+    reports_ = allocate_for_host<Index>(model_->device(), most + 2);
+  }
+  last_entry_ = &entry;
+  may_be_running_ = true;
+  bases_.resize(Buffer::kFirstTensor + entry.inputs.size + entry.outputs.size);
+  bases_[Buffer::kReports] = schedule.has_reports() ? as_word(reports_.get()) : 0;
   bases_[Buffer::kWeights] = as_word(weights_.get());
   bases_[Buffer::kState] = as_word(state_.get());
   bases_[Buffer::kWorkspace] = as_word(workspace_.get());
   bases_[Buffer::kFaults] = as_word(faults_.get());
   uint64_t* base = bases_.data() + Buffer::kFirstTensor;
   for (size_t i = 0; i < inputs.size; ++i, ++base) {
-    *base = entry_.inputs[i].on_host != 0 ? 0 : as_word(address_of(inputs[i]));
-    if (entry_.inputs[i].on_host != 0) std::memcpy(base, address_of(inputs[i]), inputs[i].dtype.bits / 8);
+    *base = entry.inputs[i].on_host != 0 ? 0 : as_word(address_of(inputs[i]));
+    if (entry.inputs[i].on_host != 0) std::memcpy(base, address_of(inputs[i]), inputs[i].dtype.bits / 8);
   }
   for (const DLTensor& output : outputs) *base++ = as_word(address_of(output));
   if (microseconds != nullptr) return schedule.run_timed(bases_, stream, *microseconds);
@@ -145,18 +162,64 @@ void Runner::synchronize(Stream stream) {
   if (guard.capturing()) reject("a stream cannot be synchronised while it is being captured");
   device_.synchronize(stream);
   release_retired();
-  const Span<const char*> layers = device_.variant().fault_layers;
+  may_be_running_ = false;
+  const Span<const char*> messages = device_.variant().fault_messages;
   int* flags = faults_.get();
-  const int* first = std::find_if(flags, flags + layers.size, [](int flag) { return flag != 0; });
-  if (first == flags + layers.size) return;
-  std::fill_n(flags, layers.size, 0);
-  fail(INGOT_INDEX_OUT_OF_RANGE, "an index was out of range in ", layers[static_cast<size_t>(first - flags)]);
+  const int* first = std::find_if(flags, flags + messages.size, [](int flag) { return flag != 0; });
+  if (first == flags + messages.size) return;
+  std::fill_n(flags, messages.size, 0);
+  fail(INGOT_INDEX_OUT_OF_RANGE, messages[static_cast<size_t>(first - flags)]);
+}
+
+void Runner::write_real_shapes(DLTensor* outputs, size_t count) const {
+  if (last_entry_ == nullptr || may_be_running_)
+    reject("real shapes are known only after a run and a call of synchronize");
+  check_types({outputs, count}, last_entry_->outputs, "output");
+  const Index* size = reports_.get();
+  for (const auto& [output, axis] : last_entry_->counted_axes) outputs[output].shape[axis] = *++size;
+}
+
+void Runner::copy_state(const Runner& from, Stream stream) {
+  if (from.model_ != model_) reject("the two runners are of different models");
+  if (&from == this || program_.state_bytes == 0) return;
+  const StreamGuard guard(device_, stream);
+  if (weights_ != from.weights_) replace(weights_, from.weights_, stream, guard.capturing());
+  device_.copy(state_.get(), from.state_.get(), static_cast<size_t>(program_.state_bytes), stream);
+}
+
+void Runner::prepare_state_copy(const void* bytes, size_t size, Stream stream) {
+  if (size != static_cast<size_t>(program_.state_bytes))
+    reject("got ", size, " bytes for a state of ", program_.state_bytes);
+  if (size > 0 && bytes == nullptr) reject("the state's place is null");
+  if (device_.bind_stream(stream)) reject("a stream cannot be waited for while it is being captured");
+  device_.synchronize(stream);
+}
+
+void Runner::save_state(void* bytes, size_t size, Stream stream) {
+  const DeviceGuard guard(device_);
+  prepare_state_copy(bytes, size, stream);
+  if (size > 0) device_.copy_to_host(bytes, state_.get(), size);
+}
+
+void Runner::restore_state(const void* bytes, size_t size, Stream stream) {
+  const DeviceGuard guard(device_);
+  prepare_state_copy(bytes, size, stream);
+  if (size > 0) device_.copy_to_device(state_.get(), bytes, size);
+}
+
+void Runner::seed(uint64_t seed, Stream stream) {
+  if (!program_.draws_random_numbers) return;
+  const StreamGuard guard(device_, stream);
+  if (guard.capturing()) reject("a stream cannot be waited for while it is being captured");
+  const uint64_t fresh[] = {seed, 0};
+  device_.synchronize(stream);
+  device_.copy_to_device(generator(), fresh, kGeneratorBytes);
 }
 
 void Runner::reset(Stream stream) {
   const StreamGuard guard(device_, stream);
   if (!model_->weights_are(weights_)) replace(weights_, model_->weights(), stream, guard.capturing());
-  if (state_ == nullptr) return;
+  if (program_.state_bytes == 0) return;
   if (guard.capturing()) pin(weights_);
   device_.clear(state_.get(), static_cast<size_t>(program_.state_bytes), stream);
   for (const Transfer& part : program_.state_from_weights) {

@@ -15,9 +15,15 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   ~Runner();
 
-  void run(Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream, std::vector<double>* microseconds = nullptr);
+  void run(size_t entry, Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream,
+           std::vector<double>* microseconds = nullptr);
   void synchronize(Stream stream);
+  void write_real_shapes(DLTensor* outputs, size_t count) const;
   void reset(Stream stream);
+  void copy_state(const Runner& from, Stream stream);
+  void save_state(void* bytes, size_t size, Stream stream);
+  void restore_state(const void* bytes, size_t size, Stream stream);
+  void seed(uint64_t seed, Stream stream);
   void release_captures();
   void limit_launches(size_t count);
   void observe(IngotObserver observer, void* context);
@@ -30,7 +36,9 @@ class Runner {
   };
 
   std::unique_ptr<Schedule> spare_schedule();
-  Schedule& schedule_for(Span<DLTensor> inputs);
+  Schedule& schedule_for(size_t entry, Span<DLTensor> inputs);
+  void prepare_state_copy(const void* bytes, size_t size, Stream stream);
+  char* generator() const { return static_cast<char*>(state_.get()) + program_.state_bytes; }
   Memory allocate_workspace(size_t bytes) const;
   void replace(Memory& held, Memory fresh, Stream stream, bool capturing);
   void release_retired();
@@ -38,7 +46,8 @@ class Runner {
 
   std::shared_ptr<Model> model_;
   const Program& program_;
-  const Entry& entry_;
+  const Entry* last_entry_ = nullptr;
+  bool may_be_running_ = false;
   Device& device_;
   IngotAllocator allocator_{};
   Memory weights_;
@@ -49,6 +58,7 @@ class Runner {
   IngotObserver observer_ = nullptr;
   void* observer_context_ = nullptr;
   std::shared_ptr<int> faults_;
+  std::shared_ptr<Index> reports_;
   std::vector<Retired> retired_;
   std::vector<Memory> pinned_;
   std::vector<std::unique_ptr<Schedule>> schedules_;  // The most recently used first.

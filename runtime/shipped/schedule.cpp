@@ -30,6 +30,8 @@ void Schedule::record(const Entry& entry, Record launches, const std::vector<Ind
   bound_bases_.clear();
   workspace_bytes_ = 0;
   storage_used_ = runs_ = 0;
+  open_branches_.clear();
+  has_branches_ = has_reports_ = false;
   entry_ = &entry;
   input_shapes_ = input_shapes;
   shapes_ = std::move(shapes);
@@ -80,7 +82,39 @@ void Schedule::add_argument(const Argument& argument, const char* layer) {
   place(argument, offset, layer);
 }
 
+void Schedule::begin_branch(bool loops) {
+  const bool is_cut_off = launches_.size() == most_launches_;
+  open_branches_.push_back(is_cut_off ? SIZE_MAX : launches_.size() - 1);
+  if (!is_cut_off) launches_.back().loops = loops;
+}
+
+void Schedule::end_branch() {
+  const size_t decider = open_branches_.back();
+  open_branches_.pop_back();
+  if (decider == SIZE_MAX) return;
+  launches_[decider].body = launches_.size() - decider - 1;
+  // A loop that a limit on launches has cut short would never be told to stop.
+  launches_[decider].loops &= launches_.size() < most_launches_;
+  has_branches_ |= launches_[decider].body > 0;
+}
+
+bool Schedule::decision(Stream stream) {
+  device_.synchronize(stream);
+  return *reinterpret_cast<const volatile Index*>(bound_bases_[Buffer::kReports]) != 0;
+}
+
+template <class Visit>
+void Schedule::walk(size_t first, size_t end, Stream stream, const Visit& visit) {
+  for (size_t position = first; position < end; position += 1 + launches_[position].body) {
+    const Launch& launch = launches_[position];
+    visit(position);
+    for (bool runs = launch.body > 0 && decision(stream); runs; runs = launch.loops && decision(stream))
+      walk(position + 1, position + 1 + launch.body, stream, visit);
+  }
+}
+
 void Schedule::add_binding(Buffer buffer, size_t offset, int size) {
+  has_reports_ |= buffer.base == Buffer::kReports;
   bindings_.push_back(
       {buffer.offset, static_cast<uint32_t>(launches_.size()), static_cast<uint32_t>(offset), buffer.base, size});
 }
@@ -141,8 +175,9 @@ void Schedule::bind_if_changed(const std::vector<uint64_t>& bases) {
 
 void Schedule::run_observed(const std::vector<uint64_t>& bases, Stream stream, IngotObserver observer, void* context) {
   bind_if_changed(bases);
-  auto binding = bindings_.begin();
-  for (size_t position = 0; position < launches_.size(); ++position) {
+  walk(0, launches_.size(), stream, [&](size_t position) {
+    auto binding = std::partition_point(bindings_.begin(), bindings_.end(),
+                                        [&](const Binding& one) { return one.launch < position; });
     const Span<void*> arguments = launches_[position].arguments;
     std::vector<void*> addresses(arguments.size);
     for (size_t i = 0; i < arguments.size && binding != bindings_.end(); ++i) {
@@ -153,12 +188,15 @@ void Schedule::run_observed(const std::vector<uint64_t>& bases, Stream stream, I
     device_.launch(launches_[position], stream);
     device_.synchronize(stream);
     observer(context, position, addresses.data());
-  }
+  });
 }
 
 void Schedule::run_timed(const std::vector<uint64_t>& bases, Stream stream, std::vector<double>& microseconds) {
   bind_if_changed(bases);
-  microseconds = device_.time_launches(launches_, stream);
+  microseconds = has_branches_ ? std::vector<double>(launches_.size()) : device_.time_launches(launches_, stream);
+  if (!has_branches_) return;
+  walk(0, launches_.size(), stream,
+       [&](size_t position) { microseconds[position] += device_.time_launches({launches_[position]}, stream)[0]; });
 }
 
 void Schedule::run(const std::vector<uint64_t>& bases, Stream stream, bool capturing, bool repeats_last_run) {
@@ -166,10 +204,13 @@ void Schedule::run(const std::vector<uint64_t>& bases, Stream stream, bool captu
   // A graph costs more to build than it saves on a shape that seldom returns, or on a single launch.
   constexpr size_t kRunsThatShowAHabit = 8;
   ++runs_;
-  const bool recurs = runs_ >= kRunsThatShowAHabit || (runs_ > 1 && repeats_last_run);
+  const bool recurs = has_branches_ || runs_ >= kRunsThatShowAHabit || (runs_ > 1 && repeats_last_run);
   if (graph_ == nullptr && recurs && !capturing && launches_.size() > 1) graph_ = device_.build_graph(launches_);
   if (graph_ != nullptr && !capturing) return graph_->launch(stream);
-  for (const Launch& launch : launches_) device_.launch(launch, stream);
+  if (!capturing || !has_branches_)
+    return walk(0, launches_.size(), stream, [&](size_t position) { device_.launch(launches_[position], stream); });
+  if (!device_.capture_branches(launches_, stream))
+    reject("this device's graphs cannot hold a branch or a loop, so the run cannot be captured");
 }
 
 }  // namespace ingot_runtime

@@ -21,6 +21,7 @@ class Schedule final : private Recorder {
 
   const std::vector<Index>& input_shapes() const { return input_shapes_; }
   const CallShapes& shapes() const { return shapes_; }
+  bool has_reports() const { return has_reports_; }
   size_t workspace_bytes() const { return static_cast<size_t>(workspace_bytes_); }
 
   // `bases` has one word for each Buffer::base: an address, or the value of an input on the host.
@@ -49,6 +50,13 @@ class Schedule final : private Recorder {
   void launch(int kernel, Dim3 grid, Index shared_bytes, std::initializer_list<Argument> arguments,
               const char* layer) override;
 
+  void begin_branch(bool loops) override;
+  void end_branch() override;
+
+  // Visits each launch that is to run, and waits for the stream wherever the device decides that.
+  template <class Visit>
+  void walk(size_t first, size_t end, Stream stream, const Visit& visit);
+  bool decision(Stream stream);
   void add_argument(const Argument& argument, const char* layer);
   void add_binding(Buffer buffer, size_t offset, int size);
   void place(const Argument& argument, size_t offset, const char* layer);
@@ -71,6 +79,9 @@ class Schedule final : private Recorder {
   std::vector<uint64_t> bound_bases_;
   std::unique_ptr<LaunchGraph> graph_;
   size_t runs_ = 0;
+  std::vector<size_t> open_branches_;
+  bool has_branches_ = false;
+  bool has_reports_ = false;
 };
 
 }  // namespace ingot_runtime

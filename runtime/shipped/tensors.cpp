@@ -12,6 +12,8 @@ constexpr Index kNoBound = Index{1} << 62;
 
 std::string dtype_text(DLDataType type) {
   if (type.code == kDLBool) return "bool";
+  if (type.code == kDLFloat8_e4m3fn || type.code == kDLFloat8_e5m2)
+    return type.code == kDLFloat8_e5m2 ? "f8e5m2" : "f8e4m3";
   const char* kind = type.code == kDLFloat ? "f" : (type.code == kDLBfloat ? "bf" : (type.code == kDLInt ? "i" : "u"));
   const bool known = type.code <= kDLFloat || type.code == kDLBfloat;
   const std::string base = known ? concatenate(kind, type.bits) : concatenate("type code ", type.code);
@@ -134,6 +136,12 @@ class InputShapes final : public ShapeResolver {
 };
 
 }  // namespace
+
+const Entry& entry_at(const Program& program, size_t position) {
+  if (position >= program.entries.size)
+    reject("there is no entry ", position, "; the model has ", program.entries.size);
+  return program.entries[position];
+}
 
 void check_types(Span<DLTensor> tensors, Span<IngotTensorInfo> expected, const char* role) {
   if (tensors.size != expected.size) reject("got ", tensors.size, " ", role, "s, expected ", expected.size);

@@ -12,6 +12,8 @@ struct CallShapes {
   std::vector<std::vector<Index>> outputs;
 };
 
+const Entry& entry_at(const Program& program, size_t position);
+
 // Counts, types and ranks: what must hold before a shape may be read.
 void check_types(Span<DLTensor> tensors, Span<IngotTensorInfo> expected, const char* role);
 

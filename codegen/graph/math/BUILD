@@ -4,6 +4,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
+        "//codegen/executors:__pkg__",
         "//codegen/frontends:__subpackages__",
         "//codegen/passes:__pkg__",
         "//tests:__subpackages__",

@@ -118,7 +118,8 @@ void GeneratedLaunches::add(KernelText kernel) {
                                     .source = source_of(parts_, name, plan_.target),
                                     .block = {first.threads, 1, 1},
                                     .cluster = {first.cluster, 1, 1},
-                                    .waits = true});
+                                    .waits = true,
+                                    .together = first.together});
   plan_.launches.push_back(std::move(launch));
   launch_count_ = plan_.launches.size();
 }

@@ -25,6 +25,7 @@ struct KernelDescription {
   std::string problem = {};
   // The body has no barriers and knows its block only as `block`, so it may be given part of a larger grid.
   bool shares_launch = false;
+  int together = 0;  // See Kernel.
 };
 
 struct KernelParameter {
@@ -48,6 +49,8 @@ class GeneratedLaunches {
   GeneratedLaunches(Plan& plan, bool may_share) : plan_(plan), may_share_(may_share) {}
 
   void add(KernelText kernel);
+  // The next kernel gets a launch of its own.
+  void separate() { parts_.clear(); }
 
  private:
   bool can_join_last(const KernelText& kernel) const;

@@ -28,6 +28,7 @@ struct Group {
   int anchor_step = 1;
   // Sums over all the rows, and what is computed from them.
   std::vector<NodeId> column_members = {};
+  int region = 0;
 };
 
 Expr row_count(const Graph& graph, const Group& group);

@@ -51,10 +51,27 @@ std::string KernelBuilder::tensor_map(argument::TensorMap map) {
   return add_parameter("const __grid_constant__ TensorMap", "map", std::move(map));
 }
 
-std::string KernelBuilder::fault_flag(const Origin& lookup) {
-  std::string& name = fault_flags_[place_of(lookup)];
-  if (name.empty()) name = add_parameter("int*", "fault", argument::FaultFlag{place_of(lookup)});
+std::string KernelBuilder::fault_flag(const Origin& lookup, const std::string& complaint) {
+  const std::string message = complaint.empty() ? "an index was out of range in " + place_of(lookup) : complaint;
+  std::string& name = fault_flags_[message];
+  if (name.empty()) name = add_parameter("int*", "fault", argument::FaultFlag{message});
   return name;
+}
+
+std::string KernelBuilder::condition_handle() {
+  return add_parameter("uint64_t", "handle", argument::Size{0, DType::kI64});
+}
+
+std::string KernelBuilder::offset_text(BufferId buffer, Expr offset, bool guard_divisors) {
+  const auto constant = std::ranges::find_if(offset.terms(), [](const Term& term) { return term.factors.empty(); });
+  const int64_t start = constant != offset.terms().end() ? constant->coefficient : 0;
+  largest_index_ = std::max(largest_index_, magnitude(offset) + std::min<int64_t>(start, INT32_MAX));
+  auto [shift, is_first] = shifts_.try_emplace(buffer);
+  if (is_first && start > 0 && start <= INT32_MAX)
+    shift->second = {add_parameter("int", "shift", argument::Size{start, DType::kI32}), start};
+  const auto& [name, amount] = shift->second;
+  return name.empty() ? text(offset, guard_divisors)
+                      : fmt::format("Index({}) + ({})", name, text(offset - amount, guard_divisors));
 }
 
 std::string KernelBuilder::text(Expr e, bool guard_divisors) {

@@ -21,7 +21,11 @@ class KernelBuilder {
   // Each of these gives the text by which the body names the thing.
   std::string pointer(BufferId buffer, Access access, int alignment = 1);
   std::string tensor_map(argument::TensorMap map);
-  std::string fault_flag(const Origin& lookup);
+  std::string fault_flag(const Origin& lookup, const std::string& complaint);
+  // The handle through which the kernel tells a device's graph which way to go.
+  std::string condition_handle();
+  // An offset in a buffer. Its constant part is a parameter, so that the steps of an unrolled loop share their kernels.
+  std::string offset_text(BufferId buffer, Expr offset, bool guard_divisors = false);
   std::string text(Expr e, bool guard_divisors = false);
   // For the templates that count in int. Each run checks that the value fits.
   std::string int_parameter(Expr e);
@@ -43,6 +47,7 @@ class KernelBuilder {
   std::map<std::string, int, std::less<>> counts_;
   std::map<std::pair<BufferId, Access>, std::string> pointers_;
   std::map<std::string, Expr> sizes_;
+  std::map<BufferId, std::pair<std::string, int64_t>> shifts_;
   std::map<std::string, std::string> fault_flags_;
   Substitution overruns_;
   int64_t largest_index_ = 0;

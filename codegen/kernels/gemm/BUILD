@@ -7,6 +7,7 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        "//codegen/kernels/maps",
         "//codegen/kernels/operands",
         "//codegen/kernels/tile",
     ],

@@ -5,6 +5,7 @@ cc_library(
     visibility = [
         "//codegen/executors:__pkg__",
         "//codegen/kernels/attention:__pkg__",
+        "//codegen/kernels/gemm:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

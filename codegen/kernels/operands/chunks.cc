@@ -63,9 +63,11 @@ std::string chunk_function(KernelBuilder& builder, NodeId operand, const std::ve
   out.line("const bool inside = row < {} && chunk < {};", row_count, chunk_count);
   // Past the ends the offset could overflow.
   out.line("row = min_of(row, {});\nchunk = min_of(chunk, {});", row_count, chunk_count);
-  out.line("return Chunk{{{} + ({}), bool(inside{})}};",
-           builder.pointer(lowering.storage.at(source.holder), Access::kRead, 16), text(source.offset),
-           join(factors_of(source.present), "", [&](Expr part) { return " & bool(" + text(part) + ")"; }));
+  out.line(
+      "return Chunk{{{} + ({}), bool(inside{})}};",
+      builder.pointer(lowering.storage.at(source.holder), Access::kRead, 16),
+      builder.offset_text(lowering.storage.at(source.holder), recombine(substitute(source.offset, at_index(at))), true),
+      join(factors_of(source.present), "", [&](Expr part) { return " & bool(" + text(part) + ")"; }));
   return out.text() + "}";
 }
 

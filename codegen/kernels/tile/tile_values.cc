@@ -98,7 +98,7 @@ void TileWriter::store_member(NodeId id, Expr predicate) {
     return store(buffer->second, offset, predicate, member_value(id));
   }
   // The store does the rounding.
-  const bool only_rounds = node.is<op::Cast>() && is_half(node.dtype) && !node.as<op::Cast>()->saturate &&
+  const bool only_rounds = node.is<op::Cast>() && is_half(node.dtype) && *node.as<op::Cast>() == op::Cast{} &&
                            compute_type(graph_[node.inputs[0]].dtype) == DType::kF32;
   store(
       buffer->second, member.position, predicate,
@@ -164,9 +164,16 @@ TileWriter::Operand TileWriter::compute(NodeId id, const Index& index, Expr pred
                   varies_of(element));
   }
   if (const auto* each = node.as<op::Elementwise>()) return compute_elementwise(node, each->op, index, predicate);
-  if (node.is<op::Piece>()) return value(node.inputs[0], index, predicate);
+  if (node.is<op::Piece, op::Carried, op::Next>()) return value(node.inputs[0], index, predicate);
   if (const auto* parts = node.as<op::Concat>()) return compute_concat(node, parts->axis, index, predicate);
   if (const auto* change = node.as<op::Cast>()) {
+    if (change->bits_of) {
+      const Operand from = value(node.inputs[0], index, predicate);
+      return define(type,
+                    fmt::format("widen(bit_cast<{}>(convert<{}>({})))", info(node.dtype).kernel_type,
+                                info(*change->bits_of).kernel_type, from.text),
+                    from.varies);
+    }
     Operand from =
         is_float(node.dtype) ? value(node.inputs[0], index, predicate) : exact_value(node.inputs[0], index, predicate);
     if (from.type == node.dtype) return from;
@@ -237,8 +244,10 @@ std::pair<Index, Expr> TileWriter::resolve(const Node& node, const op::Lookup& l
     const std::string bound = builder_.text(lookup.bounds[i]);
     const Operand inside =
         define(DType::kBool,
-               fmt::format("check_position<{}>({}, {}, {}, {})", lookup.negative_wraps, builder_.text(found, true),
-                           given.text, bound, builder_.fault_flag(node.origin)),
+               fmt::format("check_position<{}>({}, {}, {}, {})", lookup.negative_wraps,
+                           builder_.text(found, true) +
+                               (lookup.may_be_absent ? fmt::format(" && {} != INT64_MIN", given.text) : ""),
+                           given.text, bound, builder_.fault_flag(node.origin, lookup.complaint)),
                given.varies | varies_of(found));
     const std::string wrapped =
         lookup.negative_wraps ? fmt::format("{0} < 0 ? {0} + {1} : {0}", given.text, bound) : given.text;

@@ -173,7 +173,7 @@ TileWriter::Operand TileWriter::load(BufferId id, Expr offset, Expr predicate) {
   std::string text;
   if (const std::optional<Run> run = contiguous_run(offset, predicate, buffer.dtype)) {
     const std::string pointer = builder_.pointer(id, Access::kRead, pack_alignment(buffer.dtype));
-    const std::string start = builder_.text(run->start);
+    const std::string start = builder_.offset_text(id, run->start);
     const std::string pack = fmt::format("Pack<{}, {}>", element, options_.lanes);
     const std::string read =
         guarded(run->aligned ? fmt::format("load<{}>({} + ({}))", options_.lanes, pointer, start)
@@ -187,10 +187,12 @@ TileWriter::Operand TileWriter::load(BufferId id, Expr offset, Expr predicate) {
     }
     text = name + subscripts(varies & kByChunk) + ".at[e]";
   } else {
-    const std::string read = fmt::format("{}[{}]", builder_.pointer(id, Access::kRead), builder_.text(offset));
+    const std::string read =
+        fmt::format("{}[{}]", builder_.pointer(id, Access::kRead), builder_.offset_text(id, offset));
     text = define_as(name, buffer.dtype, guarded(read, element), varies, section, constant).text;
   }
-  const Operand result{is_half(buffer.dtype) ? "widen(" + text + ")" : text, varies, compute_type(buffer.dtype)};
+  const Operand result{compute_type(buffer.dtype) != buffer.dtype ? "widen(" + text + ")" : text, varies,
+                       compute_type(buffer.dtype)};
   if (early) hoisted_[key] = result;
   return loaded_[key] = result;
 }
@@ -199,7 +201,7 @@ void TileWriter::store(BufferId id, Expr offset, Expr predicate, const Operand& 
   const DType dtype = builder_.lowering().plan.buffers.at(id).dtype;
   const std::optional<Expr> start = aligned_start(offset, predicate, dtype);
   if (!start) {
-    statement(fmt::format("{}[{}] = convert<{}>({});", builder_.pointer(id, access), builder_.text(offset),
+    statement(fmt::format("{}[{}] = convert<{}>({});", builder_.pointer(id, access), builder_.offset_text(id, offset),
                           info(dtype).kernel_type, value.text),
               predicate, varies_of(offset) | value.varies);
     return;
@@ -207,7 +209,7 @@ void TileWriter::store(BufferId id, Expr offset, Expr predicate, const Operand& 
   const std::string lanes = lanes_of(value);
 
   const std::string place =
-      fmt::format("{} + ({})", builder_.pointer(id, access, pack_alignment(dtype)), builder_.text(*start));
+      fmt::format("{} + ({})", builder_.pointer(id, access, pack_alignment(dtype)), builder_.offset_text(id, *start));
   const bool can_wait = in_chunk_loop_ && dtype == DType::kF32 && is_known_early(offset) && is_known_early(predicate);
   if (options_.stores_last && can_wait) {
     const std::string name = options_.prefix + std::to_string(defined_++);

@@ -2,6 +2,7 @@
 #include <optional>
 #include <string_view>
 
+#include "cuda_graph.h"
 #include "cuda_kernels.h"
 #include "cuda_tensor_map.h"
 #include "failure.h"
@@ -70,7 +71,10 @@ const Variant& best_variant(const Program& program, int device) {
 
 class CudaDevice final : public GpuDevice<Kernels> {
  public:
-  CudaDevice(int device, const Program& program) : GpuDevice(best_variant(program, device)), context_(device) {
+  CudaDevice(int device, const Program& program)
+      : GpuDevice(best_variant(program, device)),
+        multiprocessors_(device_attribute(device, kMultiprocessors)),
+        context_(device) {
     const ContextScope scope(context_.get());
     const OutsideCaptures relaxed;
     load(device_attribute(device, kMostSharedPerBlock));
@@ -98,7 +102,14 @@ class CudaDevice final : public GpuDevice<Kernels> {
     return status != 0;
   }
 
-  bool can_launch(int kernel) override { return kernels().can_launch(kernel); }
+  bool can_launch(int kernel) override {
+    return kernels().can_launch(kernel) && variant().kernels[kernel].together <= multiprocessors_;
+  }
+
+  bool capture_branches(const std::vector<Launch>& launches, Stream stream) override {
+    if (driver().has_conditions) Capture(kernels(), launches, stream);
+    return driver().has_conditions;
+  }
 
   void encode(const TensorMap& map, void* address, void* encoded) override { encode_tensor_map(map, address, encoded); }
 
@@ -108,6 +119,7 @@ class CudaDevice final : public GpuDevice<Kernels> {
   }
 
  private:
+  int multiprocessors_;
   PrimaryContext context_;
 };
 

@@ -44,6 +44,12 @@ Driver open_driver() {
   if (table.name == nullptr) fail(INGOT_NO_DEVICE, "the NVIDIA driver is too old: it lacks " #name suffix);
   INGOT_CUDA_CALLS(INGOT_RESOLVE)
 #undef INGOT_RESOLVE
+  table.has_conditions = true;
+#define INGOT_RESOLVE(name, suffix, ...)                                             \
+  table.name = reinterpret_cast<decltype(table.name)>(dlsym(library, #name suffix)); \
+  table.has_conditions &= table.name != nullptr;
+  INGOT_CUDA_CONDITION_CALLS(INGOT_RESOLVE)
+#undef INGOT_RESOLVE
 
   const Result result = table.cuInit(0);
   if (result == kNoDevice) fail(INGOT_NO_DEVICE, "the NVIDIA driver finds no GPU");

@@ -18,6 +18,7 @@ enum Constant : int {
   kCaptureInvalidated = 901,
   kInvalidClusterSize = 912,
 
+  kMultiprocessors = 16,
   kCapabilityMajor = 75,
   kCapabilityMinor = 76,
   kMostSharedPerBlock = 97,
@@ -28,6 +29,10 @@ enum Constant : int {
   kLaunchCooperative = 2,
   kLaunchCluster = 4,
   kLaunchOverlaps = 6,
+  kConditionalNode = 13,
+  kConditionIf = 0,
+  kConditionWhile = 1,
+  kSetDependencies = 1,
 };
 
 struct LaunchAttribute {
@@ -55,6 +60,17 @@ struct KernelNode {
   void** extra;
   Handle kernel;
   Handle context;
+};
+
+struct ConditionalNode {
+  int type = kConditionalNode;
+  int reserved[3] = {};
+  uint64_t handle = 0;
+  int kind = kConditionIf;
+  unsigned body_count = 1;
+  Handle* bodies = nullptr;
+  Handle context = nullptr;
+  int64_t unused[26] = {};
 };
 
 // X(name, suffix of the exported symbol, parameters). The suffix picks the version that these parameters describe.
@@ -110,10 +126,19 @@ struct KernelNode {
   X(cuTensorMapEncodeIm2col, "", void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const int*,     \
     const int*, uint32_t, uint32_t, const uint32_t*, int, int, int, int)
 
+// Without these, a branch or a loop waits for the host.
+#define INGOT_CUDA_CONDITION_CALLS(X)                                                             \
+  X(cuGraphConditionalHandleCreate, "", uint64_t*, Handle, Handle, unsigned, unsigned)            \
+  X(cuGraphAddNode, "_v2", Handle*, Handle, const Handle*, const void*, size_t, ConditionalNode*) \
+  X(cuStreamUpdateCaptureDependencies, "_v2", Handle, Handle*, const void*, size_t, unsigned)     \
+  X(cuStreamBeginCaptureToGraph, "", Handle, Handle, const Handle*, const void*, size_t, int)
+
 struct Driver {
   int version;  // Of CUDA, as 13000 is 13.0.
 #define INGOT_MEMBER(name, suffix, ...) Result (*name)(__VA_ARGS__);
   INGOT_CUDA_CALLS(INGOT_MEMBER)
+  INGOT_CUDA_CONDITION_CALLS(INGOT_MEMBER)
+  bool has_conditions;
 #undef INGOT_MEMBER
 };
 

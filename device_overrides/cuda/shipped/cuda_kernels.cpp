@@ -25,65 +25,6 @@ bool allow_large_cluster(const Kernel& kernel, Handle function) {
   return result == 0 && at_once > 0;
 }
 
-// Other code waited for the whole context while the graph was being captured.
-struct CaptureInvalidated {};
-
-class CapturedGraph final : public LaunchGraph {
- public:
-  CapturedGraph(const Kernels& kernels, const std::vector<Launch>& launches) : kernels_(kernels) {
-    const std::scoped_lock lock(capture_mutex());
-    const OutsideCaptures relaxed;
-    const Owned stream = create_stream();
-    nodes_.reserve(launches.size());
-    INGOT_CUDA(cuStreamBeginCapture, stream.get(), kCaptureRelaxed);
-    try {
-      for (const Launch& launch : launches) {
-        kernels.launch(launch, stream.get());
-        nodes_.push_back(last_captured_node(stream.get()));
-      }
-    } catch (...) {
-      end_capture(stream.get());
-      throw;
-    }
-    check(end_capture(stream.get()), "cuStreamEndCapture");
-    Handle executable = nullptr;
-    INGOT_CUDA(cuGraphInstantiateWithFlags, &executable, graph_.get(), 0);
-    executable_.reset(executable);
-  }
-
-  void update(size_t position, const Launch& launch) override {
-    const KernelNode node = kernels_.node_of(launch);
-    INGOT_CUDA(cuGraphExecKernelNodeSetParams, executable_.get(), nodes_[position], &node);
-  }
-
-  void launch(Stream stream) override { INGOT_CUDA(cuGraphLaunch, executable_.get(), stream); }
-
- private:
-  static Handle last_captured_node(Handle stream) {
-    int status = 0;
-    const Handle* nodes = nullptr;
-    const void* edges = nullptr;
-    size_t count = 0;
-    INGOT_CUDA(cuStreamGetCaptureInfo, stream, &status, nullptr, nullptr, &nodes, &edges, &count);
-    if (count != 1) fail(INGOT_DEVICE_ERROR, "cuStreamGetCaptureInfo gave ", count, " nodes after one launch");
-    return nodes[0];
-  }
-
-  Result end_capture(Handle stream) {
-    Handle graph = nullptr;
-    const Result result = driver().cuStreamEndCapture(stream, &graph);
-    graph_.reset(graph);
-    if (result == kCaptureInvalidated) throw CaptureInvalidated{};
-    return result;
-  }
-
-  const Kernels& kernels_;
-  // Updates name nodes of the source graph, so it must outlive the executable.
-  Owned graph_{nullptr, driver().cuGraphDestroy};
-  Owned executable_{nullptr, driver().cuGraphExecDestroy};
-  std::vector<Handle> nodes_;
-};
-
 }  // namespace
 
 Kernels::Kernels(Span<Kernel> kernels, Index most_shared_bytes) : kernels_(kernels) {
@@ -125,7 +66,7 @@ KernelNode Kernels::node_of(const Launch& launch) const {
       loaded_[launch.kernel].function, geometry, const_cast<void**>(launch.arguments.data), nullptr, nullptr, nullptr};
 }
 
-void Kernels::launch(const Launch& launch, Stream stream) const {
+void Kernels::launch(const Launch& launch, Stream stream, bool may_overlap) const {
   const Kernel& kernel = kernels_[launch.kernel];
   const KernelNode node = node_of(launch);
   LaunchAttribute attributes[3];
@@ -136,16 +77,8 @@ void Kernels::launch(const Launch& launch, Stream stream) const {
   };
   if (volume(kernel.cluster) > 1) add(kLaunchCluster, kernel.cluster);
   if (kernel.cooperative) add(kLaunchCooperative, {1, 0, 0});
-  if (kernel.overlaps) add(kLaunchOverlaps, {1, 0, 0});
+  if (kernel.overlaps && may_overlap) add(kLaunchOverlaps, {1, 0, 0});
   check(driver().cuLaunchKernelEx(&config, node.function, node.arguments, nullptr), "cuLaunchKernelEx", kernel.name);
-}
-
-std::unique_ptr<LaunchGraph> Kernels::build_graph(const std::vector<Launch>& launches) const {
-  try {
-    return std::make_unique<CapturedGraph>(*this, launches);
-  } catch (const CaptureInvalidated&) {
-    return nullptr;
-  }
 }
 
 }  // namespace ingot_runtime::cuda

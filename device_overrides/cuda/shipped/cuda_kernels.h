@@ -17,7 +17,7 @@ class Kernels {
 
   bool can_launch(int kernel) const { return loaded_[kernel].cluster_fits; }
   void prepare(const Launch& launch);
-  void launch(const Launch& launch, Stream stream) const;
+  void launch(const Launch& launch, Stream stream, bool may_overlap = true) const;
   std::unique_ptr<LaunchGraph> build_graph(const std::vector<Launch>& launches) const;
   KernelNode node_of(const Launch& launch) const;
 

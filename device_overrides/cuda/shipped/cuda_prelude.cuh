@@ -34,6 +34,11 @@ INGOT_DEVICE void let_next_kernel_start() {
 #endif
 }
 
+// Orders this thread's accesses for every other block.
+INGOT_DEVICE void fence_for_device() { __threadfence(); }
+
+INGOT_DEVICE void set_graph_condition(uint64_t handle, bool value) { cudaGraphSetConditional(handle, value ? 1 : 0); }
+
 // Good to about 22 bits, for results that are stored in 16.
 INGOT_DEVICE float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));

@@ -98,7 +98,7 @@ void Kernels::launch(const Launch& launch, Stream stream) const {
 
 std::unique_ptr<LaunchGraph> Kernels::build_graph(const std::vector<Launch>& launches) const {
   const auto is_cooperative = [&](const Launch& launch) { return kernels_[launch.kernel].cooperative; };
-  if (std::any_of(launches.begin(), launches.end(), is_cooperative)) return nullptr;
+  if (std::any_of(launches.begin(), launches.end(), is_cooperative) || has_branches(launches)) return nullptr;
   return std::make_unique<ChainGraph>(*this, launches);
 }
 

@@ -48,6 +48,12 @@ INGOT_DEVICE void add_atomically(T* first, const Value (&values)[N]);
 INGOT_DEVICE void wait_for_earlier_kernels() {}
 INGOT_DEVICE void let_next_kernel_start() {}
 
+// Orders this thread's accesses for every other block.
+INGOT_DEVICE void fence_for_device() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
+
+// HIP's graphs have no conditions, so no handle is ever given.
+INGOT_DEVICE void set_graph_condition(uint64_t, bool) {}
+
 // Good to about 22 bits, for results that are stored in 16.
 INGOT_DEVICE float quick_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 INGOT_DEVICE float quick_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }

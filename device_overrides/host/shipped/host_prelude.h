@@ -53,6 +53,8 @@ void add_atomically(T* first, const Value (&values)[N]);
 
 inline void wait_for_earlier_kernels() {}
 inline void let_next_kernel_start() {}
+inline void fence_for_device() {}
+inline void set_graph_condition(uint64_t, bool) {}
 inline float quick_exp2(float x) { return exp2f(x); }
 inline float quick_reciprocal(float x) { return 1 / x; }
 

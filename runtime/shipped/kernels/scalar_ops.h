@@ -20,7 +20,8 @@ INGOT_DEVICE auto wrapping(T value) {
 }
 
 template <class T>
-constexpr bool kIsSigned = !kSame<T, bool> && !kSame<T, u8>;
+constexpr bool kIsSigned =
+    !kSame<T, bool> && !kSame<T, u8> && !kSame<T, uint16_t> && !kSame<T, uint32_t> && !kSame<T, uint64_t>;
 
 template <class T>
 INGOT_DEVICE bool is_negative(T a) {
@@ -56,7 +57,7 @@ INGOT_BINARY(bit_and, a& b)
 INGOT_BINARY(bit_or, a | b)
 INGOT_BINARY(bit_xor, a ^ b)
 INGOT_BINARY(shift_left, static_cast<uint64_t>(b) >= 8 * sizeof(T) ? 0 : wrapping(a) << b)
-INGOT_BINARY(shift_right, static_cast<i64>(a) >> (static_cast<uint64_t>(b) >= 63 ? 63 : b))
+INGOT_BINARY(shift_right, static_cast<uint64_t>(b) >= 8 * sizeof(T) ? (is_negative(a) ? T(-1) : T(0)) : T(a >> b))
 INGOT_COMPARISON(equal, a == b)
 INGOT_COMPARISON(not_equal, a != b)
 INGOT_COMPARISON(less, a < b)
@@ -187,6 +188,23 @@ INGOT_DEVICE T gcd(T a, T b) {
     b = rest;
   }
   return abs(a);
+}
+
+// Philox 4x32 with ten rounds (Salmon and others, 2011): the first 64 bits for a key and a counter.
+template <class T>
+INGOT_DEVICE T random_bits(T key, T counter) {
+  const auto low = [](uint64_t pair) { return static_cast<uint32_t>(pair); };
+  const auto high = [](uint64_t pair) { return static_cast<uint32_t>(pair >> 32); };
+  uint32_t words[4] = {low(counter), high(counter), 0, 0};
+  for (uint32_t round = 0; round < 10; ++round) {
+    const uint64_t first = uint64_t{0xD2511F53} * words[0];
+    const uint64_t second = uint64_t{0xCD9E8D57} * words[2];
+    words[0] = high(second) ^ words[1] ^ (low(key) + round * 0x9E3779B9);
+    words[1] = low(second);
+    words[2] = high(first) ^ words[3] ^ (high(key) + round * 0xBB67AE85);
+    words[3] = low(first);
+  }
+  return T(uint64_t{words[1]} << 32 | words[0]);
 }
 
 template <class T>

@@ -31,6 +31,16 @@ struct bf16 {
   uint16_t bits;
 };
 
+// So are these. The first has no infinity, and its one NaN has every bit but the sign set.
+template <int MantissaBits>
+struct Float8 {
+  static constexpr int kBias = MantissaBits == 3 ? 7 : 15;
+  static constexpr uint32_t kPastLargest = MantissaBits == 3 ? 0x7f : 0x7c;
+  uint8_t bits;
+};
+using f8e4m3 = Float8<3>;
+using f8e5m2 = Float8<2>;
+
 template <class A, class B>
 constexpr bool kSame = false;
 template <class A>
@@ -39,6 +49,8 @@ template <class T>
 constexpr bool kIsReal = kSame<T, float> || kSame<T, double>;
 template <class T>
 constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
+template <class T>
+constexpr bool kIsFloat8 = kSame<T, f8e4m3> || kSame<T, f8e5m2>;
 
 template <class To, class From>
 INGOT_DEVICE To bit_cast(const From& from) {
@@ -116,12 +128,41 @@ INGOT_DEVICE f16 round_to_f16(float value) {
 #endif
 #endif
 
+template <int Mantissa>
+INGOT_DEVICE float widen(Float8<Mantissa> value) {
+  using Type = Float8<Mantissa>;
+  const uint32_t magnitude = value.bits & 0x7fU;
+  float size = bit_cast<float>(magnitude << (23 - Mantissa)) * bit_cast<float>((254U - Type::kBias) << 23);
+  if (magnitude >= Type::kPastLargest) size = magnitude == 0x7c ? INFINITY : NAN;
+  return value.bits > 0x7f ? -size : size;
+}
+
+// To nearest with ties to even. What is too large becomes an infinity, or NaN where there is none.
+template <int Mantissa>
+INGOT_DEVICE void round_into(Float8<Mantissa>& narrow, float value) {
+  using Type = Float8<Mantissa>;
+  constexpr int kDropped = 23 - Mantissa;
+  constexpr uint32_t kSmallestNormal = (128U - Type::kBias) << 23;
+  const uint32_t bits = bit_cast<uint32_t>(value) & 0x7fffffff;
+  uint32_t magnitude =
+      (bits - kSmallestNormal + (1U << 23) + (1U << (kDropped - 1)) - 1 + (bits >> kDropped & 1)) >> kDropped;
+  // A float of this size has the spacing of the subnormals, so the addition does the rounding.
+  const uint32_t spaced = kSmallestNormal + (kDropped << 23);
+  if (bits < kSmallestNormal) magnitude = bit_cast<uint32_t>(bit_cast<float>(bits) + bit_cast<float>(spaced)) - spaced;
+  if (magnitude > Type::kPastLargest) magnitude = value != value ? 0x7f : Type::kPastLargest;
+  narrow.bits = static_cast<uint8_t>(magnitude | (bit_cast<uint32_t>(value) >> 24 & 0x80));
+}
+
 template <class To, class From>
 INGOT_DEVICE To convert(From from) {
   if constexpr (kSame<To, From>) {
     return from;
-  } else if constexpr (kIsHalf<From>) {
+  } else if constexpr (kIsHalf<From> || kIsFloat8<From>) {
     return convert<To>(widen(from));
+  } else if constexpr (kIsFloat8<To>) {
+    To narrow;
+    round_into(narrow, static_cast<float>(from));
+    return narrow;
   } else if constexpr (kSame<To, f16>) {
     return round_to_f16(static_cast<float>(from));
   } else if constexpr (kSame<To, bf16>) {
@@ -129,6 +170,7 @@ INGOT_DEVICE To convert(From from) {
   } else if constexpr (kSame<To, bool> || kIsReal<To> || !kIsReal<From>) {
     return static_cast<To>(from);
   } else {
+    if (kSame<To, uint64_t> && from >= From(0x1p63) && from < From(0x1p64)) return static_cast<To>(from);
     // Out of range, C++ leaves this undefined; every target gives what PyTorch gives on x86.
     return static_cast<To>(from > From(-0x1p63) && from < From(0x1p63) ? static_cast<i64>(from) : INT64_MIN);
   }

@@ -25,7 +25,7 @@ INGOT_DEVICE SortKey<T> sort_key(T element) {
   constexpr Key kAll = kSign | (kSign - 1);
   Key key = 0;
   memcpy(&key, &element, sizeof element);
-  if constexpr (kIsReal<T> || kIsHalf<T>) {
+  if constexpr (kIsReal<T> || kIsHalf<T> || kIsFloat8<T>) {
     const auto value = widen(element);
     key = value != value ? kAll : (value < 0 ? key ^ kAll : key | kSign);
   } else if constexpr (op::kIsSigned<T>) {

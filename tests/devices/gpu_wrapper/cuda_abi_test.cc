@@ -18,6 +18,19 @@ namespace {
   static_assert(std::string_view(#name suffix) == QUOTED(name)); \
   static_assert(same_call(static_cast<Result (*)(__VA_ARGS__)>(nullptr), decltype(&::name){}));
 INGOT_CUDA_CALLS(CHECK_CALL)
+INGOT_CUDA_CONDITION_CALLS(CHECK_CALL)
+
+static_assert(sizeof(ConditionalNode) == sizeof(CUgraphNodeParams));
+SAME_PLACE(ConditionalNode, handle, CUgraphNodeParams, conditional.handle);
+SAME_PLACE(ConditionalNode, kind, CUgraphNodeParams, conditional.type);
+SAME_PLACE(ConditionalNode, body_count, CUgraphNodeParams, conditional.size);
+SAME_PLACE(ConditionalNode, bodies, CUgraphNodeParams, conditional.phGraph_out);
+SAME_PLACE(ConditionalNode, context, CUgraphNodeParams, conditional.ctx);
+SAME_VALUE(kConditionalNode, CU_GRAPH_NODE_TYPE_CONDITIONAL);
+SAME_VALUE(kConditionIf, CU_GRAPH_COND_TYPE_IF);
+SAME_VALUE(kConditionWhile, CU_GRAPH_COND_TYPE_WHILE);
+SAME_VALUE(kSetDependencies, CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+SAME_VALUE(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 
 SAME_PLACE(LaunchAttribute, id, CUlaunchAttribute, id);
 SAME_PLACE(LaunchAttribute, value, CUlaunchAttribute, value);

@@ -49,11 +49,11 @@ const Index kShape[] = {-1, 8};
 const IngotTensorInfo kInputs[] = {{"x", {kDLFloat, 32, 1}, 2, kShape, 16, 0},
                                    {"gain", {kDLFloat, 32, 1}, 0, nullptr, 1, 1}};
 const IngotTensorInfo kOutputs[] = {{"y", {kDLFloat, 32, 1}, 2, kShape, 16, 0}};
-const char* const kFaultLayers[] = {"lookup"};
+const char* const kFaultMessages[] = {"an index was out of range in lookup"};
 const Record kRecords[] = {record};
 const Entry kEntries[] = {{"forward", kInputs, kOutputs, resolve_shapes}};
-const Variant kVariants[] = {{vendor().older.name, kOlderKernels, kRecords, kFaultLayers},
-                             {vendor().newer.name, kNewerKernels, kRecords, kFaultLayers}};
+const Variant kVariants[] = {{vendor().older.name, kOlderKernels, kRecords, kFaultMessages},
+                             {vendor().newer.name, kNewerKernels, kRecords, kFaultMessages}};
 const Transfer kWeightsFromFile[] = {{0, 0, kWeightsBytes}};
 const Transfer kStateFromWeights[] = {{0, 0, 16}};
 
