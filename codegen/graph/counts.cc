@@ -146,6 +146,13 @@ Expr add_count(Value value, std::optional<Expr> bound, Range range) {
   return symbol;
 }
 
+void bound_count(Graph& graph, Expr size, Expr bound) {
+  for (CountedSize& count : graph.counts) {
+    const bool is_always_checked = graph[count.node].region == graph.current_region;
+    if (count.symbol == size && !count.bound && is_always_checked) count.bound = upper_bound(graph, bound);
+  }
+}
+
 std::optional<Expr> upper_bound(const Graph& graph, Expr size, const MissingBound& unbounded) {
   return Bounder(graph, unbounded).of(size, true);
 }
@@ -178,7 +185,8 @@ Value value_of(Graph& graph, Expr e, const Shape& shape, const std::map<std::str
 
 Value checked_zero(Value holds, const std::string& complaint) {
   const op::Lookup lookup{.index = {0}, .bounds = {1}, .complaint = complaint};
-  return gather(constant(*holds.graph, DType::kI64, {1}, 0.0), {}, lookup, {cast(logical_not(holds), DType::kI64)});
+  return gather(constant(*holds.graph, DType::kI64, {1}, 0.0), holds.shape(), lookup,
+                {cast(logical_not(holds), DType::kI64)});
 }
 
 void require_of_data(Value holds, const std::string& complaint) {

@@ -11,19 +11,16 @@ struct Advice {
 };
 
 constexpr Advice kAdvice[] = {
-    {"nonzero nonzero_numpy argwhere masked_select unique* _unique* bincount _pack_padded_sequence _nested_*",
-     "its shape depends on data; keep the shape and mask with torch.where, or use topk or nonzero_static"},
-    {"cond while_loop* map_impl scan associative_scan is_nonzero equal allclose",
-     "control flow depends on data; compute both sides and choose with torch.where, or loop in the caller"},
-    {"lstm* gru* rnn_* mkldnn_rnn_layer _cudnn_rnn _thnn_fused_*",
-     "recurrent layers are not supported; write one step with linear layers, and keep its state in a buffer"},
-    {"rand* bernoulli normal* uniform multinomial poisson exponential geometric cauchy log_normal binomial "
-     "_standard_gamma _sample_dirichlet",
-     "it draws random numbers; call model.eval(), or pass the noise in as an input"},
-    {"fft_* _fft_* stft istft complex polar view_as_complex view_as_real imag",
-     "complex numbers are not supported; keep real and imaginary parts in separate tensors"},
-    {"linalg_* _linalg_* cholesky* lu_* svd qr geqrf ormqr inverse pinverse det logdet slogdet triangular_solve",
-     "factorisations and solvers are not supported; compute the result beforehand, and pass it in"},
+    {"_pack_padded_sequence _pad_packed_sequence _nested_*",
+     "packed and nested tensors are not supported; run the padded batch, and mask its results"},
+    {"is_nonzero equal allclose", "a Python branch depends on data; use torch.cond or torch.where"},
+    {"mkldnn_rnn_layer _cudnn_rnn _thnn_fused_*",
+     "export without run_decompositions(), which leaves recurrent layers whole"},
+    {"poisson geometric cauchy binomial _standard_gamma _sample_dirichlet",
+     "this distribution is not supported; build it from torch.rand, or pass the noise in as an input"},
+    {"linalg_* _linalg_* lu_* svd qr geqrf ormqr pinverse",
+     "this factorisation is not supported; use solve, inv or cholesky, or compute the result beforehand and pass it "
+     "in"},
     {"_batch_norm_with_update*", "the model is in training mode; call model.eval() before exporting"},
 };
 

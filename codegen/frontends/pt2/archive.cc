@@ -1,5 +1,6 @@
 #include "codegen/frontends/pt2/archive.h"
 
+#include <algorithm>
 #include "codegen/frontends/pt2/wrong_files.h"
 #include "codegen/graph/evaluate.h"
 #include "codegen/support/error.h"
@@ -60,17 +61,26 @@ DType dtype_from_schema(int64_t code) {
     case 3: return DType::kI16;
     case 4: return DType::kI32;
     case 5: return DType::kI64;
-    case 6: return DType::kF16;
-    case 7: return DType::kF32;
-    case 8: return DType::kF64;
-    case 9:
-    case 10:
-    case 11: fail("complex tensors are not supported");
+    case 6:
+    case 9: return DType::kF16;
+    case 7:
+    case 10: return DType::kF32;
+    case 8:
+    case 11: return DType::kF64;
     case 12: return DType::kBool;
     case 13: return DType::kBF16;
-    default: fail("element type {} is not supported; use f64, f32, f16, bf16, u8, a signed integer or bool", code);
+    case 28: return DType::kU16;
+    case 29: return DType::kF8E4M3;
+    case 30: return DType::kF8E5M2;
+    case 34: return DType::kU32;
+    case 35: return DType::kU64;
+    default:
+      fail("element type {} is not supported; use f64, f32, f16, bf16, float8_e4m3fn, float8_e5m2, an integer or bool",
+           code);
   }
 }
+
+bool is_complex_in_schema(int64_t code) { return code >= 9 && code <= 11; }
 
 Pt2Archive::Pt2Archive(const Bytes& file) : zip_(open_archive(file)) {
   const Path program_file = find_program_file(zip_);
@@ -109,13 +119,27 @@ Pt2Archive::Stored Pt2Archive::stored(const std::string& name) {
   if (!payloads_.contains(payload)) payloads_[payload] = zip_.read(root_ + payload);
   const Json layout = {meta.at("dtype"), meta.at("sizes"), meta.at("strides"), meta.at("storage_offset")};
   const DType dtype = dtype_from_schema(meta.at("dtype"));
-  const std::vector<int64_t> shape = fixed_integers(meta.at("sizes"));
+  std::vector<int64_t> shape = fixed_integers(meta.at("sizes"));
+  std::vector<int64_t> strides = fixed_integers(meta.at("strides"));
+  int64_t offset = meta.at("storage_offset").at("as_int");
+  if (is_complex_in_schema(meta.at("dtype"))) {
+    const auto doubled = [](int64_t count) { return 2 * std::clamp(count, -Range::kUnbounded, Range::kUnbounded - 1); };
+    std::ranges::transform(strides, strides.begin(), doubled);
+    offset = doubled(offset);
+    shape.push_back(2);
+    strides.push_back(1);
+  }
   require(std::cmp_less_equal(element_count(shape) * byte_size(dtype), payloads_[payload].size() + kMostExpandedBytes),
           "'{}' has shape [{}], which expands its stored data by more than the limit of {}", name, join(shape),
           human_bytes(kMostExpandedBytes));
-  return {evaluate_strided(payloads_[payload], dtype, shape, fixed_integers(meta.at("strides")),
-                           meta.at("storage_offset").at("as_int")),
-          payload, payload + layout.dump()};
+  return {evaluate_strided(payloads_[payload], dtype, shape, strides, offset), payload, payload + layout.dump(),
+          strides, offset};
+}
+
+Tensor Pt2Archive::storage_of(const Stored& stored) const {
+  const Bytes& bytes = payloads_.at(stored.payload);
+  const DType dtype = stored.tensor.dtype;
+  return evaluate_strided(bytes, dtype, {static_cast<int64_t>(bytes.size()) / byte_size(dtype)}, {1}, 0);
 }
 
 }  // namespace ingot

@@ -5,8 +5,12 @@
 
 #include "codegen/frontends/pt2/advice.h"
 #include "codegen/frontends/pt2/archive.h"
+#include "codegen/frontends/pt2/complex_forms.h"
 #include "codegen/frontends/pt2/liveness.h"
 #include "codegen/frontends/pt2/names.h"
+#include "codegen/frontends/pt2/numbers.h"
+#include "codegen/graph/counts.h"
+#include "codegen/graph/math/complex.h"
 #include "codegen/shape/parse.h"
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
@@ -17,13 +21,12 @@ namespace {
 // Thrown on meeting the result of a node that was already refused.
 struct DependsOnRefusal {};
 
-constexpr const char* kDependsOnData = "a size or a branch depends on data; compute with tensors instead of item()";
-
 // Arguments that say where or how a tensor is stored, and not what it holds. `dtype` is in the recorded result.
 const std::set<std::string> kPlacementArguments = {"device",       "layout",        "pin_memory", "memory_format",
                                                    "non_blocking", "requires_grad", "dtype"};
-const std::set<std::string> kWithoutEffect = {"_assert_tensor_metadata", "_assert_async", "_print",
-                                              "sym_constrain_range", "sym_constrain_range_for_size"};
+const std::set<std::string> kWithoutEffect = {
+    "_assert_tensor_metadata",      "_assert_async", "_print",      "sym_constrain_range",
+    "sym_constrain_range_for_size", "promote_types", "result_type", "can_cast"};
 
 double read_float(const Json& value) {
   return value.is_string() ? std::strtod(value.get<std::string>().c_str(), nullptr) : value.get<double>();
@@ -37,17 +40,20 @@ std::vector<std::string> result_names(const Json& node) {
 
 struct Resolved {
   const Operator* entry = nullptr;
+  std::string name;
   bool in_place = false;
   bool copies = false;
 };
 
 Resolved resolve(const std::string& name) {
   const auto& table = OperatorTable::instance().entries();
-  const auto find = [&](const std::string& key) { return table.contains(key) ? &table.at(key) : nullptr; };
-  if (find(name) != nullptr) return {find(name)};
-  if (name.starts_with("__i")) return {find("__" + name.substr(3)), true};
-  if (name.ends_with('_')) return {find(name.substr(0, name.size() - 1)), true};
-  if (name.ends_with("_copy")) return {find(name.substr(0, name.size() - 5)), false, true};
+  const auto find = [&](const std::string& key, bool in_place, bool copies) -> Resolved {
+    return {table.contains(key) ? &table.at(key) : nullptr, key, in_place, copies};
+  };
+  if (table.contains(name)) return find(name, false, false);
+  if (name.starts_with("__i")) return find("__" + name.substr(3), true, false);
+  if (name.ends_with('_')) return find(name.substr(0, name.size() - 1), true, false);
+  if (name.ends_with("_copy")) return find(name.substr(0, name.size() - 5), false, true);
   return {};
 }
 
@@ -63,8 +69,8 @@ bool shares_storage(Aliasing aliasing, const Call& call, const Values& results) 
   switch (aliasing) {
     case Aliasing::kIfViewable: return from.is_contiguous() || !to.is_contiguous();
     case Aliasing::kIfUnchanged:
-      return from.dtype == to.dtype && from.shape == to.shape && from.strides == to.strides &&
-             from.device == to.device && !call.flag("copy");
+      return from.dtype == to.dtype && from.is_complex == to.is_complex && from.shape == to.shape &&
+             from.strides == to.strides && from.device == to.device && !call.flag("copy");
     default: return true;
   }
 }
@@ -80,21 +86,6 @@ bool follows_input(const std::string& name) {
 void mark_as_read_in_float(Value x) {
   x.graph->nodes[x.id].origin.is_read_as_float = true;
   if (x->is<op::View>()) mark_as_read_in_float(x.input(0));
-}
-
-// Takes the export's simpler sizes, unless they hold only because PyTorch assumed that no size is 1.
-Value with_recorded_shape(Value x, Shape recorded) {
-  require(recorded.size() == x.rank(), "its result is [{}] here but [{}] in the export", join(x.shape()),
-          join(recorded));
-  const std::vector<SizeVariable>& sizes = x.graph->sizes;
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    const Expr own = x.size(axis);
-    if (own != recorded[axis] && equal_from(own, recorded[axis], 2, sizes) &&
-        !equal_from(own, recorded[axis], 1, sizes)) {
-      recorded[axis] = own;
-    }
-  }
-  return assume_shape(x, recorded);
 }
 
 }  // namespace
@@ -130,7 +121,7 @@ const BodyReader::Binding& BodyReader::binding(const std::string& name) const {
 Expr BodyReader::symbolic(const Json& serialized) const {
   if (!serialized.contains("as_name")) return sizes_.read(serialized);
   const Expr* value = std::get_if<Expr>(&binding(serialized.at("as_name")));
-  if (value == nullptr) fail(kDependsOnData);
+  if (value == nullptr) fail("a float that depends on data stands where a size should");
   return *value;
 }
 
@@ -140,6 +131,10 @@ Argument BodyReader::argument(const Json& serialized) const {
   if (kind == "as_int") return Scalar(value.get<int64_t>());
   if (kind == "as_bool") return Scalar(int64_t{value.get<bool>() ? 1 : 0});
   if (kind == "as_float") return Scalar(read_float(value));
+  if (kind == "as_complex") {
+    return packed({constant(graph_, DType::kF64, {}, read_float(value.at("real"))),
+                   constant(graph_, DType::kF64, {}, read_float(value.at("imag")))});
+  }
   if (kind == "as_string") return value.get<std::string>();
   if (kind == "as_scalar_type") return dtype_from_schema(value);
   if (kind == "as_optional_tensor") return argument(value);
@@ -181,7 +176,15 @@ std::optional<TensorType> BodyReader::recorded_type(const std::string& name) con
 
 Call BodyReader::make_call(const Json& node, const std::string& overload) const {
   Call call{&graph_, overload};
-  for (const Json& input : node.at("inputs")) call.arguments.push_back({input.at("name"), argument(input.at("arg"))});
+  for (const Json& input : node.at("inputs")) {
+    const Json& given = input.at("arg");
+    Call::Named& named = call.arguments.emplace_back(input.at("name"), argument(given));
+    for (const std::string& name : names_in(given)) {
+      const Json& tensors = body_.at("tensor_values");
+      named.is_complex.push_back(tensors.contains(name) ? is_complex_in_schema(tensors.at(name).at("dtype"))
+                                                        : given.contains("as_complex"));
+    }
+  }
   for (const std::string& name : result_names(node)) {
     try {
       call.results.push_back(recorded_type(name));
@@ -230,10 +233,12 @@ void BodyReader::read_node(const Json& node) {
   const bool is_aten = is_op && path.size() == 5 && (path[2] == "aten" || path[2] == "prims");
   if (is_op && (path[3] == "wrap_with_set_grad_enabled" || path[3] == "wrap_with_autocast")) return read_wrapper(node);
   if (is_aten && kWithoutEffect.contains(path[3])) return;
+  if (is_op && path[2] == "higher_order" && read_control(node, path[3])) return;
+  if (path.size() == 4 && path[1] == "_functorch") return read_batching(node, path[3]);
   if (is_aten && (path[3] == "_assert_scalar" || (path[3].starts_with("sym_") && !resolve(path[3]).entry))) {
     return read_size_node(node);
   }
-  if (!is_op && is_size_function(path.back())) return read_size_node(node);
+  if (!is_op && (is_size_function(path.back()) || is_number_function(path.back()))) return read_size_node(node);
   require(is_op && path.size() == 5, "");
   if (is_aten && (path[3] == "item" || path[3] == "_local_scalar_dense")) return read_item(node);
   const std::string name = path[2] == "aten" ? path[3] : path[2] + "." + path[3];
@@ -241,10 +246,39 @@ void BodyReader::read_node(const Json& node) {
   read_operator(node, name, path[4]);
 }
 
-// The number stays on the device, where it can be an operand but not a size.
 void BodyReader::read_item(const Json& node) {
-  const std::string result = result_names(node).at(0);
-  if (!result.empty()) bind(result, Alias(reshape(make_call(node, "").self(), {})));
+  const Call call = make_call(node, "");
+  require(!call.self_is_complex(), "a complex number cannot leave its tensor");
+  bind_results(node.at("outputs"), {reshape(call.self(), {})});
+}
+
+// Numbers stay on the device: an integer as a counted size, and a float as a tensor.
+void BodyReader::bind_result(const Json& serialized, const Values& values, size_t& next) {
+  for (const std::string& name : names_in(serialized)) {
+    if (serialized.contains("as_none") && next == values.size()) return;
+    const Value value = values.at(next++);
+    if (name.empty()) continue;
+    if (const std::optional<TensorType> type = recorded_type(name)) {
+      bind(name, Alias(sizes_.fitted(value, *type)));
+    } else if (serialized.contains("as_sym_float")) {
+      bind(name, Alias(value));
+    } else if (serialized.contains("as_sym_bool")) {
+      bind(name, add_count(value, 1));
+    } else {
+      const Json& recorded = body_.at("sym_int_values").at(name);
+      const bool is_symbol = recorded.contains("as_expr") &&
+                             recorded.at("as_expr").at("expr_str").get<std::string>().starts_with("Symbol(");
+      const Expr symbol = is_symbol ? sizes_.read(recorded) : 0;
+      const Expr count = add_count(value, {}, sizes_.range_of(symbol));
+      sizes_.settle(symbol, count);
+      bind(name, count);
+    }
+  }
+}
+
+void BodyReader::bind_results(const Json& serialized_list, const Values& values) {
+  size_t next = 0;
+  for (const Json& serialized : serialized_list) bind_result(serialized, values, next);
 }
 
 // as_strided addresses the whole storage, and not only the view that it is given. Returns the storage's name.
@@ -286,21 +320,27 @@ void BodyReader::read_size_node(const Json& node) {
   const std::string target = node.at("target");
   const Call call = make_call(node, "");
   if (target.find("_assert_scalar") != std::string::npos) {
-    graph_.require_at_run_time(call.size("self"), call.text("assert_msg"));
+    const std::string message = call.text("assert_msg");
+    if (!sizes_.is_assumption(message)) graph_.require_at_run_time(call.size("self"), message);
     return;
   }
   const std::string result = result_names(node).at(0);
   if (target.find("sym_size") != std::string::npos)
-    return bind(result, call.self().size(call.axis("dim", call.self().rank())));
-  if (target.find("sym_numel") != std::string::npos) return bind(result, element_count(call.self().shape()));
+    return bind(result, call.self().size(call.axis("dim", call.first_argument_type.value().shape.size())));
+  if (target.find("sym_numel") != std::string::npos)
+    return bind(result, element_count(without_last(call.self().shape(), call.self_is_complex() ? 1 : 0)));
   if (target.starts_with("torch.ops.")) {
     require(body_.at("sym_int_values").contains(result), "");
     return bind(result, sizes_.read(body_.at("sym_int_values").at(result)));
   }
+  if (std::ranges::any_of(call.arguments,
+                          [](const Call::Named& given) { return std::holds_alternative<Value>(given.value); }) ||
+      !is_size_function(target))
+    return bind_results(node.at("outputs"), {apply_number_function(split(target, '.').back(), call)});
   std::vector<Expr> operands;
   for (const Call::Named& given : call.arguments) {
     const Call one{&graph_, "", {{"x", given.value}}};
-    require(!std::holds_alternative<Value>(given.value), kDependsOnData);
+
     std::ranges::copy(std::holds_alternative<Scalar>(given.value) ? std::vector{one.number("x")} : one.sizes("x"),
                       std::back_inserter(operands));
   }
@@ -308,21 +348,22 @@ void BodyReader::read_size_node(const Json& node) {
 }
 
 void BodyReader::read_operator(const Json& node, const std::string& name, const std::string& overload) {
-  const auto [entry, in_place, copies] = resolve(name);
+  const auto [real_form, plain_name, in_place, copies] = resolve(name);
   Call call = make_call(node, overload);
+  const Operator entry = form_for(plain_name, *real_form, call);
   const auto name_of = [&](size_t argument) { return names_in(node.at("inputs").at(argument).at("arg")).at(0); };
   std::string first = call.first_argument_type ? name_of(0) : "";
   if (name == "as_strided" || name == "as_strided_" || name == "as_strided_copy") first = widen_to_storage(call, first);
   const bool has_out = call.has("out") && call.arguments.back().name == "out";
   if (has_out) call.ignore("out");
   if (precision_ == Origin::kByUse && follows_input(name)) graph_.current_origin.precision = Origin::kOfInput;
-  const bool stores_elsewhere =
-      (has_out || in_place) && (entry->family == "Elementwise" || entry->family == "Special functions");
+  const bool stores_elsewhere = (has_out || in_place) && !call.result().is_complex &&
+                                (entry.family == "Elementwise" || entry.family == "Special functions");
   if (stores_elsewhere)
     call.results.at(0).value().dtype =
         natural_type(in_place ? name.substr(0, name.size() - (name.ends_with("__") ? 0 : 1)) : name, call);
-  const Values values = entry->lower(call);
-  const bool aliases = !copies && !has_out && shares_storage(entry->aliasing, call, values);
+  const Values values = entry.lower(call);
+  const bool aliases = !copies && !has_out && shares_storage(entry.aliasing, call, values);
   if ((name == "to" || name == "_to_copy") && call.has("dtype") && overload != "dtype_layout" &&
       call.result_dtype() == DType::kF32 && values[0].dtype() == DType::kF32) {
     mark_as_read_in_float(values[0]);
@@ -339,7 +380,7 @@ void BodyReader::read_operator(const Json& node, const std::string& name, const 
       bind(names[i], Omitted{name});
       continue;
     }
-    const Value value = with_recorded_shape(cast(values[i], call.result(i).dtype), call.result(i).shape);
+    const Value value = sizes_.fitted(values[i], call.result(i));
     if (aliases) {
       const bool of_list = call.has("tensors");
       const size_t place =
@@ -354,7 +395,7 @@ void BodyReader::read_operator(const Json& node, const std::string& name, const 
         }
         // A write finds its elements by taking the same view of their offsets.
         again.results.at(i).value().dtype = base.dtype();
-        return assume_shape(entry->lower(again).at(i), shape);
+        return assume_shape(entry.lower(again).at(i), shape);
       };
       bind(names[i], std::get<Alias>(binding(viewed)).view(value, derive));
       bases_[names[i]] = bases_.contains(viewed) ? bases_.at(viewed) : viewed;

@@ -26,7 +26,7 @@ class BodyReader {
   };
   using Binding = std::variant<Unknown, Omitted, Alias, Expr>;
 
-  BodyReader(const Json& body, Graph& graph, const SizeReader& sizes, Refusals& refusals, OperatorClaims* claims)
+  BodyReader(const Json& body, Graph& graph, SizeReader& sizes, Refusals& refusals, OperatorClaims* claims)
       : body_(body), graph_(graph), sizes_(sizes), refusals_(refusals), claims_(claims) {}
 
   void bind(const std::string& name, const Binding& value) { bindings_.insert_or_assign(name, value); }
@@ -43,6 +43,16 @@ class BodyReader {
   void read_size_node(const Json& node);
   void read_operator(const Json& node, const std::string& name, const std::string& overload);
   void read_item(const Json& node);
+  void bind_result(const Json& serialized, const Values& values, size_t& next);
+  void bind_results(const Json& serialized_list, const Values& values);
+
+  // body_control.cc
+  bool read_control(const Json& node, const std::string& name);
+  Values read_subgraph(const Json& argument, const Values& operands) const;
+  Values operands_in(const Json& serialized) const;
+  Values read_scan(const Json& node, const Values& initial, const Values& slices, const Values& others) const;
+  void read_batching(const Json& node, const std::string& name);
+
   std::string widen_to_storage(Call& call, const std::string& argument) const;
   Call make_call(const Json& node, const std::string& overload) const;
   const Binding& binding(const std::string& name) const;
@@ -51,13 +61,23 @@ class BodyReader {
 
   const Json& body_;
   Graph& graph_;
-  const SizeReader& sizes_;
+  SizeReader& sizes_;
   Refusals& refusals_;
   OperatorClaims* claims_;
   Origin::Precision precision_ = Origin::kByUse;
   std::map<std::string, Binding> bindings_;
   // For each view, the tensor whose storage it shares.
   std::map<std::string, std::string> bases_;
+
+  // A vmap that has begun. Its body is built for one step, and then widened to them all.
+  struct Batching {
+    Expr step;
+    Expr count;
+    bool draws_apart;
+    std::optional<NodeId> draws;
+    std::vector<Alias> slices = {};
+  };
+  std::vector<Batching> batchings_;
 };
 
 // The names in a serialized argument or result: one for a tensor or a size, several for a list, "" for anything else.

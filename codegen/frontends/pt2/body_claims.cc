@@ -61,7 +61,8 @@ bool BodyReader::read_claimed(const Json& node) {
     read_functionalized(node, name, path[4]);
     return true;
   }
-  const std::optional<Claim> claim = claims_->offer(name, make_call(node, path[4]));
+  const Call call = make_call(node, path[4]);
+  const std::optional<Claim> claim = claims_->offer(name, call);
   require(claim || is_built_in, "{}", claims_->reason());
   if (!claim) return false;
   const auto alias_of = [&](const std::string& argument) {
@@ -69,7 +70,8 @@ bool BodyReader::read_claimed(const Json& node) {
   };
   for (const auto& [argument, value] : claim->written) alias_of(argument).write(value);
   const std::vector<std::string> results = all_names(node.at("outputs"));
-  for (size_t i = 0; i < claim->results.size(); ++i) bind(results.at(i), Alias(claim->results[i]));
+  for (size_t i = 0; i < claim->results.size(); ++i)
+    bind(results.at(i), Alias(sizes_.fitted(claim->results[i], call.result(i))));
   return true;
 }
 
@@ -111,7 +113,8 @@ void BodyReader::read_functionalized(const Json& node, const std::string& name, 
     part.write(claim->written.at(argument));
   }
   require(claim->written.size() == written.size(), "its plan's [inout] lists an argument that {} does not write", name);
-  for (size_t i = 0; i < claim->results.size(); ++i) bind(results.at(i), Alias(claim->results[i]));
+  for (size_t i = 0; i < claim->results.size(); ++i)
+    bind(results.at(i), Alias(sizes_.fitted(claim->results[i], call.result(i))));
   for (size_t i = 0; i < bases.size(); ++i) bind(results[call.results.size() + i], bases[i]);
 }
 

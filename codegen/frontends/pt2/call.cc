@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "codegen/graph/counts.h"
 #include "codegen/support/error.h"
 
 namespace ingot {
@@ -45,6 +46,20 @@ bool TensorType::is_contiguous() const {
   return true;
 }
 
+Shape TensorType::shape_of_value() const {
+  Shape all = shape;
+  if (is_complex) all.emplace_back(2);
+  return all;
+}
+
+Expr unknown_size(const std::string& symbol) { return Expr::size("?" + symbol, {}); }
+
+bool is_unknown(Expr size) {
+  bool found = false;
+  for_each_variable(size, [&](const Atom& variable) { found |= variable.name.starts_with('?'); });
+  return found;
+}
+
 size_t normalize_axis(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(std::max<size_t>(rank, 1));
   require(axis >= -count && axis < count, "axis {} does not exist at rank {}", axis, rank);
@@ -62,6 +77,10 @@ const Call::Named* Call::find(std::string_view name) const {
 }
 
 bool Call::has(std::string_view name) const { return find(name) != nullptr; }
+
+bool Call::is_complex(std::string_view name) const {
+  return has(name) && std::ranges::count(find(name)->is_complex, true) > 0;
+}
 
 void Call::ignore(std::string_view name) const {
   if (has(name)) find(name)->read = true;
@@ -138,6 +157,8 @@ Expr Call::size(std::string_view name, std::optional<Expr> fallback) const {
 Expr Call::number(std::string_view name, std::optional<Expr> fallback) const {
   if (!has(name) && fallback) return *fallback;
   if (const auto* symbolic = std::get_if<Expr>(&at(name))) return *symbolic;
+  if (const auto* tensor = std::get_if<Value>(&at(name)); tensor != nullptr && !is_float(tensor->dtype()))
+    return add_count(*tensor, {}, {});
   const Scalar number = expect<Scalar>(at(name), name, "a number that does not depend on data");
   if (std::holds_alternative<double>(number)) return Expr::real(std::get<double>(number));
   return std::get<int64_t>(number);

@@ -18,9 +18,16 @@ struct TensorType {
   std::vector<Expr> strides;
   Expr offset;
   std::string device = {};
+  // Its value then has `dtype` for both parts, and one more axis than `shape`; see graph/math/complex.h.
+  bool is_complex = false;
 
   bool is_contiguous() const;
+  Shape shape_of_value() const;
 };
+
+// A recorded size that depends on data stands for nothing until the operator that makes it has been lowered.
+Expr unknown_size(const std::string& symbol);
+bool is_unknown(Expr size);
 
 // A Scalar is a number written in the program; an Expr is one that depends on sizes.
 using Argument = std::variant<std::monostate, Value, OptionalValues, Scalar, Expr, std::vector<Expr>,
@@ -33,6 +40,8 @@ class Call {
   struct Named {
     std::string name;
     Argument value;
+    // For the value, or for each of a list's.
+    std::vector<bool> is_complex = {};
     mutable bool read = false;
   };
 
@@ -52,12 +61,14 @@ class Call {
 
   // Whether the argument is given and is not None.
   bool has(std::string_view name) const;
+  bool is_complex(std::string_view name) const;
   void ignore(std::string_view name) const;
   const Argument& at(size_t position) const;
   const Argument& at(std::string_view name) const;
 
   // The first argument, whatever its name.
   Value self() const;
+  bool self_is_complex() const { return first_argument_type && first_argument_type->is_complex; }
   Value tensor(std::string_view name) const;
   std::optional<Value> optional_tensor(std::string_view name) const;
   OptionalValues optional_tensors(std::string_view name) const;

@@ -7,6 +7,7 @@
 #include "codegen/frontends/pt2/archive.h"
 #include "codegen/frontends/pt2/body.h"
 #include "codegen/frontends/pt2/names.h"
+#include "codegen/graph/control.h"
 #include "codegen/graph/evaluate.h"
 #include "codegen/graph/rewrite.h"
 #include "codegen/support/error.h"
@@ -30,10 +31,16 @@ std::string describe_refusals(const Refusals& refusals) {
   return text;
 }
 
+// Thrown on finding that the model writes tensors that share memory with others, which must then be read as views.
+struct WritesSharedMemory {
+  std::set<std::string> payloads;
+};
+
 class Importer {
  public:
-  Importer(const Bytes& file, OperatorClaims* claims)
-      : archive_(file),
+  Importer(const Bytes& file, OperatorClaims* claims, std::set<std::string> shared_payloads)
+      : shared_payloads_(std::move(shared_payloads)),
+        archive_(file),
         module_(archive_.program().at("graph_module")),
         sizes_(archive_.program(), graph_),
         body_(module_.at("graph"), graph_, sizes_, refusals_, claims) {}
@@ -43,6 +50,7 @@ class Importer {
     body_.read_nodes();
     require(refusals_.empty(), "{}", describe_refusals(refusals_));
     read_outputs();
+    find_shared_writes();
     try {
       model_.graph = with_state_marked();
     } catch (const InternalError& error) {
@@ -107,6 +115,8 @@ class Importer {
     for (const Json& size : meta.at("sizes")) sizes_.read_input_size(size, position, axis++);
     sizes_.read_input_layout(meta);
     const TensorType& type = input_types_.emplace_back(sizes_.read_type(meta));
+    require(!type.is_complex,
+            "the input '{}' is complex; take its parts along a last axis of 2, and call torch.view_as_complex", name);
     graph_.inputs.push_back({name, type.dtype, type.shape});
     graph_.current_origin = {name, ""};
     const Alias alias(add_node(graph_, op::Input{position}, {}, type.dtype, type.shape));
@@ -117,7 +127,9 @@ class Importer {
   void read_stored(const std::string& argument, const std::string& name, const std::string& kind) {
     const Pt2Archive::Stored stored = archive_.stored(name);
     const auto [first, is_new] = first_names_.emplace(stored.identity, name);
-    if (is_new) {
+    if (shared_payloads_.contains(stored.payload)) {
+      stored_.emplace(name, StoredAlias{view_of_storage(name, stored), stored.payload});
+    } else if (is_new) {
       graph_.stored[name] = {stored.tensor, kind == "parameter"};
       graph_.current_origin = {name, ""};
       const Value node = add_node(graph_, op::Weight{name}, {}, stored.tensor.dtype, to_shape(stored.tensor.shape));
@@ -130,6 +142,40 @@ class Importer {
     body_.bind(argument, stored_.at(name).alias);
   }
 
+  // The memory is one state, which has the name of the first tensor in it.
+  Alias view_of_storage(const std::string& name, const Pt2Archive::Stored& stored) {
+    graph_.current_origin = {name, ""};
+    if (!storages_.contains(stored.payload)) {
+      const std::string whole = name + ".storage";
+      const Tensor& tensor = (graph_.stored[whole] = {archive_.storage_of(stored)}).tensor;
+      const Alias alias(add_node(graph_, op::Weight{whole}, {}, tensor.dtype, to_shape(tensor.shape)));
+      storages_.emplace(stored.payload, alias);
+      stored_.emplace(whole, StoredAlias{alias, stored.payload});
+      model_.unsaved.insert(whole);
+    }
+    const Alias& storage = storages_.at(stored.payload);
+    require(storage.read().dtype() == stored.tensor.dtype,
+            "the model writes '{}', whose memory is also seen as another type", name);
+    const Shape shape = to_shape(stored.tensor.shape);
+    Expr offset = stored.offset;
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      offset = offset + axis_variables(shape)[axis] * stored.strides[axis];
+    const auto derive = [=](Value whole) { return view(whole, shape, {offset}); };
+    return storage.view(derive(storage.read()), derive);
+  }
+
+  void find_shared_writes() const {
+    WritesSharedMemory found;
+    for (const auto& [name, tensor] : graph_.stored) {
+      const StoredAlias& own = stored_.at(name);
+      if (!own.alias.was_written() || tensor.tensor.bytes.size() == 0) continue;
+      for (const auto& [other, unused] : graph_.stored) {
+        if (other != name && stored_.at(other).payload == own.payload) found.payloads.insert(own.payload);
+      }
+    }
+    if (!found.payloads.empty()) throw found;
+  }
+
   void read_outputs() {
     const std::vector<std::string> names = output_names(module_);
     std::vector<std::pair<Alias, Value>> mutations;
@@ -138,6 +184,10 @@ class Importer {
       const auto [kind, entry] = kind_and_value(spec, "an output's description");
       if (kind == "user_output") {
         require(slot < names.size(), "the export's outputs do not match its output structure");
+        const Json& tensors = module_.at("graph").at("tensor_values");
+        const std::string tensor = names_in(entry.at("arg")).at(0);
+        require(!tensors.contains(tensor) || !is_complex_in_schema(tensors.at(tensor).at("dtype")),
+                "the output '{}' is complex; return torch.view_as_real of it", names[slot]);
         add_output(names[slot++], body_.argument(entry.at("arg")));
         continue;
       }
@@ -164,12 +214,10 @@ class Importer {
     for (const auto& [name, tensor] : graph_.stored) {
       const StoredAlias& own = stored_.at(name);
       if (!own.alias.was_written()) continue;
-      for (const auto& [other, unused] : graph_.stored) {
-        require(other == name || stored_.at(other).payload != own.payload || tensor.tensor.bytes.size() == 0,
-                "the model writes '{}', which shares memory with '{}'; give each its own tensor", name, other);
-      }
       graph_.state_updates.push_back({name, own.alias.read().id});
     }
+    keep_generator(graph_);
+    if (graph_.draws) model_.unsaved.insert(kGeneratorState);
     return Rewriter::run(graph_, [&](Rewriter& rewriter, NodeId id) -> std::optional<Value> {
       const Node& node = graph_[id];
       const auto* weight = node.as<op::Weight>();
@@ -196,6 +244,8 @@ class Importer {
     }
   }
 
+  std::set<std::string> shared_payloads_;
+  std::map<std::string, Alias> storages_;
   Pt2Archive archive_;
   const Json& module_;
   Graph graph_;
@@ -210,12 +260,20 @@ class Importer {
   std::set<std::string> literals_;
 };
 
+ImportedModel import_with_sharing(const Bytes& file, OperatorClaims* claims) {
+  try {
+    return Importer(file, claims, {}).run();
+  } catch (const WritesSharedMemory& found) {
+    return Importer(file, claims, found.payloads).run();
+  }
+}
+
 }  // namespace
 
 ImportedModel import_pt2(const Bytes& file, OperatorClaims* claims) {
   // The readers and lowerings assume what PyTorch guarantees, and use checked access for it.
   try {
-    return Importer(file, claims).run();
+    return import_with_sharing(file, claims);
   } catch (const Json::exception& error) {
     fail("the exported program is malformed: {}", error.what());
   } catch (const std::out_of_range&) {

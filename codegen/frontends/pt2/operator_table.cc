@@ -41,6 +41,13 @@ const OperatorTable& OperatorTable::instance() {
         {"Pooling and patches", add_pooling_operators},
         {"Interpolation and sampling", add_resampling_operators},
         {"Gradients", add_gradient_operators},
+        {"Sizes from data", add_compaction_operators},
+        {"Recurrent layers", add_recurrent_operators},
+        {kComplexFamily, add_fourier_operators},
+        {"Solvers", add_solver_operators},
+        {"Random numbers", add_random_operators},
+        {"Detection", add_detection_operators},
+        {"Quantising", add_quantising_operators},
     };
     for (const auto& [family, add_family] : families) {
       all.family_ = family;

@@ -44,6 +44,9 @@ class OperatorTable {
   std::string_view family_;
 };
 
+// Its lowerings take complex tensors as they are.
+inline constexpr const char* kComplexFamily = "Complex numbers and Fourier transforms";
+
 // The type that an elementwise operator computes in, whatever `out=` or an in-place form then stores.
 DType natural_type(const std::string& name, const Call& call);
 
@@ -67,5 +70,12 @@ void add_convolution_operators(OperatorTable& table);
 void add_pooling_operators(OperatorTable& table);
 void add_resampling_operators(OperatorTable& table);
 void add_gradient_operators(OperatorTable& table);
+void add_compaction_operators(OperatorTable& table);
+void add_recurrent_operators(OperatorTable& table);
+void add_fourier_operators(OperatorTable& table);
+void add_solver_operators(OperatorTable& table);
+void add_random_operators(OperatorTable& table);
+void add_detection_operators(OperatorTable& table);
+void add_quantising_operators(OperatorTable& table);
 
 }  // namespace ingot

@@ -20,6 +20,16 @@ Range accepted_range(const Json& constraint) {
   return range;
 }
 
+// Whether two sizes are equal once every symbol is at least `least`.
+bool equal_from(Expr a, Expr b, int64_t least, const std::vector<SizeVariable>& sizes) {
+  Substitution larger;
+  for (const SizeVariable& size : sizes) {
+    const Range range = size.symbol.range();
+    larger[size.name()] = Expr::size(size.name(), {std::clamp(least, range.low, range.high), range.high});
+  }
+  return provably_equal(substitute(a, larger), substitute(b, larger));
+}
+
 // L['xs'][0] becomes xs_0, which is how PyTorch names inputs.
 std::string path_as_name(const std::string& path) {
   std::string name = to_identifier(path.substr(1));
@@ -32,8 +42,58 @@ std::string path_as_name(const std::string& path) {
 Expr SizeReader::symbol(const std::string& name) const {
   const auto found = symbols_.find(name);
   if (found == symbols_.end() && layout_symbols_.contains(name)) return layout_symbols_.at(name);
-  require(found != symbols_.end(), "its shape depends on data; keep the shape fixed, and mask with torch.where");
-  return found->second;
+  return found != symbols_.end() ? found->second : unknown_size(name);
+}
+
+Range SizeReader::range_of(Expr unknown) const {
+  Range range;
+  if (unknown.atom() == nullptr || !is_unknown(unknown)) return range;
+  const Json constraint = program_.at("range_constraints").value(unknown.atom()->name.substr(1), Json::object());
+  const auto end = [&](const char* key, int64_t fallback) {
+    return constraint.value(key, Json()).is_number()
+               ? std::clamp<int64_t>(constraint.at(key), -Range::kUnbounded, Range::kUnbounded)
+               : fallback;
+  };
+  range = {end("min_val", range.low), end("max_val", range.high)};
+  require(range.low <= range.high, "a size has an empty range");
+  return range;
+}
+
+void SizeReader::settle(Expr unknown, Expr value) {
+  if (is_unknown(unknown) && unknown.atom() != nullptr && unknown.atom()->kind == AtomKind::kSize)
+    symbols_[unknown.atom()->name.substr(1)] = value;
+}
+
+bool SizeReader::is_assumption(const std::string& assertion) const {
+  return std::ranges::any_of(assumed_large_, [&](const std::string& name) {
+    return assertion.find(fmt::format("expression {} >= 2 ", name)) != std::string::npos;
+  });
+}
+
+void SizeReader::in_scope(const std::function<void()>& body) {
+  const std::map<std::string, Expr> outer = symbols_;
+  body();
+  symbols_ = outer;
+}
+
+// The export's sizes are simpler, but some hold only because PyTorch assumed that no size is 1.
+Value SizeReader::fitted(Value x, const TensorType& type) {
+  Shape recorded = type.shape_of_value();
+  require(recorded.size() == x.rank(), "its result is [{}] here but [{}] in the export", join(x.shape()),
+          join(recorded));
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    const Expr own = x.size(axis);
+    Expr& size = recorded[axis];
+    require(!is_unknown(own),
+            "its shape depends on data, in a way that is not supported; give it the size as an argument");
+    if (range_of(size).low == 2) assumed_large_.insert(size.atom()->name.substr(1));
+    settle(size, own);
+    if (own == size) continue;
+    if (is_unknown(size) || (graph_.is_counted(own) && graph_.is_counted(size)) ||
+        (equal_from(own, size, 2, graph_.sizes) && !equal_from(own, size, 1, graph_.sizes)))
+      size = own;
+  }
+  return assume_shape(cast(x, type.dtype), recorded);
 }
 
 Expr SizeReader::read(const Json& size) const {
@@ -49,6 +109,7 @@ TensorType SizeReader::read_type(const Json& meta) const {
   require(meta.value("layout", kStridedLayout) == kStridedLayout, "sparse and jagged tensors are not supported");
   TensorType type{dtype_from_schema(meta.at("dtype")), {}, {}, read(meta.at("storage_offset"))};
   type.device = meta.value("device", Json()).dump();
+  type.is_complex = is_complex_in_schema(meta.at("dtype"));
   for (const Json& size : meta.at("sizes")) type.shape.push_back(read(size));
   for (const Json& stride : meta.at("strides")) type.strides.push_back(read(stride));
   require(type.strides.size() == type.shape.size(), "a tensor's strides do not match its rank");
@@ -92,6 +153,7 @@ Expr SizeReader::read_input_size(const Json& size, int input, int axis) {
     }
     return symbol(name);
   });
+  require(!is_unknown(value), "an input's size {} is not a multiple of one size plus a constant", text);
   if (fresh.empty() || value.constant()) return value;
 
   const std::optional<Linear> linear = linear_in(value, fresh_name);
@@ -144,15 +206,6 @@ void SizeReader::add_guards(const std::map<std::string, int>& input_paths, const
     graph_.require_at_run_time(both(at_least(size, range.low), below),
                                fmt::format("{} is outside its exported range", size));
   }
-}
-
-bool equal_from(Expr a, Expr b, int64_t least, const std::vector<SizeVariable>& sizes) {
-  Substitution larger;
-  for (const SizeVariable& size : sizes) {
-    const Range range = size.symbol.range();
-    larger[size.name()] = Expr::size(size.name(), {std::clamp(least, range.low, range.high), range.high});
-  }
-  return provably_equal(substitute(a, larger), substitute(b, larger));
 }
 
 }  // namespace ingot

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <set>
 #include <string>
 
 #include "codegen/frontends/pt2/call.h"
@@ -23,6 +25,17 @@ class SizeReader {
   Expr read(const Json& size) const;
   TensorType read_type(const Json& meta) const;
 
+  // Takes a lowered result to the export's shape for it, and settles the sizes that were unknown.
+  Value fitted(Value x, const TensorType& type);
+  // The range that the export found for a number that depends on data.
+  Range range_of(Expr unknown) const;
+  // From here on, the unknown size has this value.
+  void settle(Expr unknown, Expr value);
+  // Whether this is only PyTorch's assumption that a size that an operator found is at least 2.
+  bool is_assumption(const std::string& assertion) const;
+  // What a subgraph settles is forgotten when it ends, since it may be read again.
+  void in_scope(const std::function<void()>& body);
+
   // `input_paths` gives the position of each input under each name that a guard may use for it.
   void add_guards(const std::map<std::string, int>& input_paths, const std::vector<TensorType>& input_types);
 
@@ -33,9 +46,7 @@ class SizeReader {
   Graph& graph_;
   std::map<std::string, Expr> symbols_;
   std::map<std::string, Expr> layout_symbols_;
+  std::set<std::string> assumed_large_;
 };
-
-// Whether two sizes are equal once every symbol is at least `least`.
-bool equal_from(Expr a, Expr b, int64_t least, const std::vector<SizeVariable>& sizes);
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #include "codegen/graph/math/arrange.h"
 
 #include <algorithm>
+#include <map>
 
 #include "codegen/graph/math/elementwise.h"
 #include "codegen/support/error.h"
@@ -25,6 +26,27 @@ Value shuffle(Value x, const Shape& parts, const Axes& order, const Shape& joine
 }
 
 }  // namespace
+
+Value reinterpreted(Value x, DType dtype) {
+  static const std::map<int, DType> kUnsigned = {{1, DType::kU8}, {2, DType::kU16}, {4, DType::kU32}, {8, DType::kI64}};
+  const int from = byte_size(x.dtype());
+  const int to = byte_size(dtype);
+  if (from == to) return bit_cast(x, dtype);
+  const int ratio = std::max(from, to) / std::min(from, to);
+  const Value shifts = formula(*x.graph, DType::kI64, {ratio}, axis_variables({ratio})[0] * 8 * std::min(from, to));
+  const Value bits = cast(bit_cast(x, kUnsigned.at(from)), DType::kI64);
+  Shape shape = x.shape();
+  require_axes(shape, 1);
+  shape.back() = floor_div(shape.back() * from, to);
+  if (to < from)
+    return bit_cast(
+        cast(reshape(apply(ScalarOp::shift_right, {unsqueeze(bits, x.rank()), shifts}), shape), kUnsigned.at(to)),
+        dtype);
+  shape.emplace_back(ratio);
+  return bit_cast(
+      cast(reduce_last(Combine::kSum, apply(ScalarOp::shift_left, {reshape(bits, shape), shifts})), kUnsigned.at(to)),
+      dtype);
+}
 
 Expr from_end(Expr position, Expr size) { return position + less(position, 0) * size; }
 

@@ -39,4 +39,7 @@ Value pad(Value x, const std::vector<Padding>& amounts, PadMode mode, Value fill
 Value depth_to_space(Value x, Expr factor);
 Value space_to_depth(Value x, Expr factor);
 
+// The same bytes as another type. The last axis grows or shrinks with the width.
+Value reinterpreted(Value x, DType dtype);
+
 }  // namespace ingot

@@ -14,7 +14,7 @@ Selection select_by_tensors(Value x, OptionalValues indices, bool negative_wraps
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     const std::optional<Value>& index = indices[axis];
     if (!index) continue;
-    require(is_signed(index->dtype()), "indexing by a mask gives a shape that depends on data");
+
     indexed.push_back(axis);
     given.push_back(*index);
   }
@@ -88,7 +88,14 @@ Value put_at(Value x, const OptionalValues& indices, Value values, Combine combi
 
 Value spread_by_mask(Value mask, Value source) {
   const Value order = scan(Combine::kSum, cast(flattened(mask), DType::kI64), 0);
-  return take_slices(source, 0, where(mask, reshape(order, mask.shape()) - 1, 0));
+  Shape readable = source.shape();
+  // The elements outside the mask read the first slice, which an empty source lacks.
+  const bool may_be_empty = mask.graph->is_counted(readable[0]);
+  if (may_be_empty) readable[0] = readable[0] + 1;
+  Index at = axis_variables(readable);
+  at[0] = at[0] - 1;
+  if (may_be_empty) source = view(source, readable, at, at_least(at[0], 0));
+  return take_slices(source, 0, where(mask, reshape(order, mask.shape()) - (may_be_empty ? 0 : 1), 0));
 }
 
 Value one_hot(Value classes, Expr count) {

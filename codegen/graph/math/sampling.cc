@@ -37,8 +37,11 @@ class GridSampler {
 
   Taps taps(size_t axis) const {
     const Value size = number_like(grid_, image_.size(axis));
-    const Value unit = pick(grid_, grid_.rank() - 1, static_cast<int64_t>(image_.rank() - 1 - axis)) + 1;
-    Value at = options_.align_corners ? unit * ((size - 1) / 2) : unit * (size / 2) - 0.5;
+    Value at = pick(grid_, grid_.rank() - 1, static_cast<int64_t>(image_.rank() - 1 - axis));
+    if (!options_.in_pixels) {
+      const Value unit = at + 1;
+      at = options_.align_corners ? unit * ((size - 1) / 2) : unit * (size / 2) - 0.5;
+    }
     if (options_.mode != kCubic) at = padded(at, size);
     if (options_.mode == kNearest) return {{unary(ScalarOp::round, at), constant_like(at, 1.0)}};
     if (options_.mode == kLinear) return linear_taps(floor_of(at), at - floor_of(at));

@@ -12,6 +12,7 @@ struct Sampling {
   Mode mode;
   Outside outside;
   bool align_corners;
+  bool in_pixels = false;  // Coordinates count pixels, in place of running from -1 to 1.
 };
 
 // image[batch, channels, spatial...] at grid[batch, places..., coordinates], which run from -1 to 1, last axis first.

@@ -129,7 +129,8 @@ class Matcher {
       return;
     }
     const auto* tensor = std::get_if<Value>(&call_.at(declared.name()));
-    want(tensor != nullptr, declared.setting, "'{}' is not a tensor", declared.name());
+    want(tensor != nullptr && !call_.is_complex(declared.name()), declared.setting, "'{}' is not a real tensor",
+         declared.name());
     bind_tensor(declared, tensor->dtype(), tensor->shape());
     match_.operands.push_back(*tensor);
     match_.operand_names.push_back(declared.name());
@@ -188,12 +189,35 @@ class Matcher {
     scope().numbers[name] = {value, dtype};
   }
 
+  // Where the export has a size that depends on data, the plan has its bound.
+  Shape room_for(const Declaration& declared, Shape shape) {
+    const Setting* count = declared.setting.find("count");
+    const auto unknown = std::ranges::count_if(shape, is_unknown);
+    want(unknown == (count != nullptr ? 1 : 0), declared.setting,
+         "'{}' has {} sizes that depend on data; for one, declare its bound, and name the output that gets the size in "
+         "`count`",
+         declared.name(), unknown);
+    if (count == nullptr || shape.size() != declared.axes().size()) return shape;
+    const Declaration* holder = file_.find(count->text());
+    count->expect(holder != nullptr && holder->section == Section::kOutputs && holder->axes().empty() &&
+                      !is_float(scope().dtype_of(*holder)),
+                  "`count` must name an output that is one integer, such as \"i32[]\"");
+    scope().tensors[holder->name()] = {scope().dtype_of(*holder), {}, -1, true};
+    const auto axis = std::ranges::find_if(shape, is_unknown) - shape.begin();
+    shape[axis] = scope().integer(declared.axes()[axis], declared.setting);
+    return shape;
+  }
+
   void bind_results() {
-    const std::vector<const Declaration*> outputs = file_.in(Section::kOutputs);
+    std::vector<const Declaration*> outputs = file_.in(Section::kOutputs);
+    std::erase_if(outputs, [&](const Declaration* output) { return file_.is_count(*output); });
     const auto count = std::ranges::count_if(call_.results, [](const auto& type) { return type.has_value(); });
     want(count == std::ssize(outputs), file_.root.at("implements"),
          "the operator returns {} tensors, but the plan has {} [outputs]", count, outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) bind_tensor(*outputs[i], call_.result(i).dtype, call_.result(i).shape);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      want(!call_.result(i).is_complex, outputs[i]->setting, "'{}' is complex", outputs[i]->name());
+      bind_tensor(*outputs[i], call_.result(i).dtype, room_for(*outputs[i], call_.result(i).shape));
+    }
   }
 
   const PlanFile& file_;

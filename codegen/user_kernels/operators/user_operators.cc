@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/graph/counts.h"
 #include "codegen/kernels/builder/kernel_builder.h"
 #include "codegen/support/text.h"
 #include "codegen/user_kernels/launches/steps.h"
@@ -27,6 +28,21 @@ std::vector<const Declaration*> results_of(const PlanFile& plan) {
   std::vector<const Declaration*> results = plan.in(Section::kOutputs);
   std::ranges::copy(plan.in(Section::kInout), std::back_inserter(results));
   return results;
+}
+
+// An output with a `count` is cut to what the kernels wrote there.
+Value output_of(Value site, const Scope& scope, size_t position, const TensorType& recorded) {
+  const std::vector<const Declaration*> results = results_of(scope.file());
+  const Setting* count = results[position]->setting.find("count");
+  if (count == nullptr) return add_node(*site.graph, op::Result{position}, {site}, recorded.dtype, recorded.shape);
+  const auto whole = [&](size_t at) {
+    const Scope::Tensor& tensor = scope.tensors.at(results[at]->name());
+    return add_node(*site.graph, op::Result{at}, {site}, tensor.dtype, tensor.shape);
+  };
+  const Value room = whole(position);
+  const auto axis = static_cast<size_t>(std::ranges::find_if(recorded.shape, is_unknown) - recorded.shape.begin());
+  const Value size = whole(std::ranges::find(results, scope.file().find(count->text())) - results.begin());
+  return slice(room, axis, 0, add_count(size, room.size(axis)));
 }
 
 }  // namespace
@@ -85,10 +101,11 @@ Claim UserOperators::claim(Match match, const Call& call) {
   const Value site = add_node(graph, external, match.operands, DType::kU8, {});
   Claim claim;
   size_t position = 0;
-  for (const Declaration* result : results_of(plan)) {
+  const std::vector<const Declaration*> results = results_of(plan);
+  for (const Declaration* result : results) {
     if (result->section == Section::kOutputs) {
-      claim.results.push_back(
-          add_node(graph, op::Result{position}, {site}, call.result(position).dtype, call.result(position).shape));
+      if (!plan.is_count(*result))
+        claim.results.push_back(output_of(site, match.scope, position, call.result(claim.results.size())));
     } else {
       const auto operand =
           static_cast<int>(std::ranges::find(match.operand_names, result->name()) - match.operand_names.begin());

@@ -17,7 +17,7 @@ struct SectionInfo {
 
 constexpr SectionInfo kSections[] = {
     {Section::kInputs, "inputs", "type align optional"},   {Section::kInout, "inout", "type align"},
-    {Section::kScalars, "scalars", "type default equals"}, {Section::kOutputs, "outputs", "type align"},
+    {Section::kScalars, "scalars", "type default equals"}, {Section::kOutputs, "outputs", "type align count"},
     {Section::kWeights, "weights", "type file tensor"},    {Section::kState, "state", "type"},
     {Section::kTemporaries, "temporaries", "type"},
 };
@@ -143,6 +143,13 @@ std::vector<const Declaration*> PlanFile::in(Section section) const {
 const Declaration* PlanFile::find(std::string_view name) const {
   const auto found = std::ranges::find(declarations, name, &Declaration::name);
   return found != declarations.end() ? &*found : nullptr;
+}
+
+bool PlanFile::is_count(const Declaration& output) const {
+  return std::ranges::any_of(declarations, [&](const Declaration& other) {
+    const Setting* count = other.setting.find("count");
+    return count != nullptr && count->text() == output.name();
+  });
 }
 
 const Setting& PlanFile::kernel_of(const Setting& launch) const {

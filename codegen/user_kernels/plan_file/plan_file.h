@@ -37,6 +37,8 @@ struct PlanFile {
 
   std::vector<const Declaration*> in(Section section) const;
   const Declaration* find(std::string_view name) const;
+  // Whether an output holds another's real size, and so is not a result of the operator.
+  bool is_count(const Declaration& output) const;
   // The table of the kernel that a launch names.
   const Setting& kernel_of(const Setting& launch) const;
   // Refuses a path that does not exist.

@@ -1,5 +1,6 @@
 // Operators that copy elements into a new arrangement.
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/counts.h"
 #include "codegen/graph/math/arrange.h"
 #include "codegen/graph/math/indexing.h"
 #include "codegen/graph/math/ordering.h"
@@ -43,9 +44,27 @@ Value repeat_interleave(const Call& call) {
   const size_t axis = call.axis("dim", x.rank(), 0);
   call.ignore("output_size");
   if (call.overload == "self_int") return repeat_each(x, axis, call.size("repeats"));
-  const Value ends = scan(Combine::kSum, broadcast_to(call.operand("repeats", DType::kI64), {x.size(axis)}), 0);
-  const Value source = count_below(ends, positions(call.graph(), {call.result().shape.at(axis)}, 0), true);
+  Value repeats = broadcast_to(call.operand("repeats", DType::kI64), {x.size(axis)});
+  repeats = repeats + checked_zero(is_less(-1, repeats), "repeat_interleave is given a negative count");
+  const Value ends = scan(Combine::kSum, repeats, 0);
+  const Expr total =
+      call.has("output_size") ? call.size("output_size") : add_count(reduce_last(Combine::kSum, repeats), {});
+  const Value source = count_below(ends, positions(call.graph(), {total}, 0), true);
   return call.has("self") ? take_slices(x, axis, source) : source;
+}
+
+Value pad_sequence(const Call& call) {
+  Values parts = call.tensors("sequences");
+  Expr longest = 0;
+  for (const Value& part : parts) longest = max(longest, part.size(0));
+  const Value fill = call.operand("padding_value", call.result_dtype(), 0);
+  const size_t axis = call.flag("batch_first") ? 0 : 1;
+  for (Value& part : parts) {
+    const Expr missing = longest - part.size(0);
+    const Expr before = call.text("padding_side", "right") == "left" ? missing : 0;
+    part = unsqueeze(pad(cast(part, fill.dtype()), {{0, before, missing - before}}, PadMode::kConstant, fill), axis);
+  }
+  return concat(parts, axis);
 }
 
 Value channel_shuffle(const Call& call) {
@@ -126,6 +145,7 @@ Value diff(const Call& call) {
 }  // namespace
 
 void add_assembly_operators(OperatorTable& table) {
+  table.add("pad_sequence", pad_sequence);
   table.add("cat concat concatenate", cat);
   table.add("stack", stack);
   table.add("repeat tile",

@@ -3,6 +3,7 @@
 #include "codegen/graph/math/indexing.h"
 #include "codegen/graph/math/ordering.h"
 #include "codegen/graph/math/products.h"
+#include "codegen/graph/math/solvers.h"
 
 namespace ingot {
 namespace {
@@ -57,7 +58,8 @@ Value chain(const Values& factors) {
 Value matrix_power(const Call& call) {
   Value square = call.self();
   int64_t exponent = call.integer("n");
-  require(exponent >= 0, "a negative power needs a matrix inverse");
+  if (exponent < 0) square = cast(solve(square, identity_like(square)).x, square.dtype());
+  exponent = std::abs(exponent);
   Values factors;
   for (; exponent > 0; exponent /= 2, square = matrix_product(square, square)) {
     if (exponent % 2 == 1) factors.push_back(square);

@@ -134,7 +134,7 @@ void add_creation_operators(OperatorTable& table) {
   table.add("clone _to_copy _lazy_clone _conj_physical prims.convert_element_type", unchanged);
   table.add("copy", [](const Call& c) { return broadcast_to(c.tensor("src"), c.self().shape()); });
   table.add("to type_as contiguous", unchanged, Aliasing::kIfUnchanged);
-  table.add("alias detach lift_fresh positive resolve_conj resolve_neg conj conj_physical _conj real prims.view_of",
+  table.add("alias detach lift_fresh positive resolve_conj resolve_neg conj conj_physical _conj prims.view_of",
             unchanged, Aliasing::kAlways);
   table.add("dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout, Aliasing::kAlways);
   table.add_multiple("native_dropout", [](const Call& c) {

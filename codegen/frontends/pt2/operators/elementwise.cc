@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/compaction.h"
 #include "codegen/support/text.h"
 
 namespace ingot {
@@ -235,7 +236,10 @@ void add_elementwise_operators(OperatorTable& table) {
   table.add("logical_not", [](const Call& c) { return logical_not(c.self()); });
   table.add("bitwise_not",
             [](const Call& c) { return c.result_dtype() == DType::kBool ? logical_not(c.self()) : -1 - c.self(); });
-  table.add("where", [](const Call& c) { return where(truth(c, 0), operand(c, 1), operand(c, 2)); });
+  table.add_multiple("where", [](const Call& c) {
+    if (c.arguments.size() == 1) return true_coordinates(at_least_vector(c.self()));
+    return Values{where(truth(c, 0), operand(c, 1), operand(c, 2))};
+  });
   table.add("masked_fill", [](const Call& c) { return where(truth(c, 1), operand(c, 2), c.self()); });
 }
 

@@ -2,10 +2,27 @@
 #include <algorithm>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/math/compaction.h"
 #include "codegen/graph/math/indexing.h"
 
 namespace ingot {
 namespace {
+
+bool is_mask(Value index) { return index.dtype() == DType::kBool || index.dtype() == DType::kU8; }
+
+// A mask stands for the coordinates of its true elements, and one with no axes for an axis of its own.
+std::pair<Value, Selection> selected(Value x, const OptionalValues& given) {
+  OptionalValues indices;
+  for (const std::optional<Value>& index : given) {
+    if (!index || !is_mask(*index)) {
+      indices.push_back(index);
+      continue;
+    }
+    if (index->rank() == 0) x = unsqueeze(x, indices.size());
+    for (const Value& coordinate : true_coordinates(at_least_vector(*index))) indices.emplace_back(coordinate);
+  }
+  return {x, select_by_tensors(x, indices, true)};
+}
 
 // Assigning through a mask leaves the shape alone, so it need not count the mask's elements.
 Value put_by_mask(Value x, size_t axis, Value mask, Value values, bool accumulate) {
@@ -32,10 +49,12 @@ Value index_put(const Call& call) {
   const bool accumulate = call.flag("accumulate");
   const auto is_given = [](const std::optional<Value>& index) { return index.has_value(); };
   const auto first = std::ranges::find_if(indices, is_given);
-  if (std::ranges::count_if(indices, is_given) == 1 && !is_signed((*first)->dtype())) {
+  const bool has_counted_values = call.graph().is_counted(element_count(values.shape()));
+  if (std::ranges::count_if(indices, is_given) == 1 && is_mask(**first) && !has_counted_values) {
     return put_by_mask(x, first - indices.begin(), cast(**first, DType::kBool), values, accumulate);
   }
-  return put(x, select_by_tensors(x, indices, true), values, accumulate ? Combine::kSum : Combine::kReplace);
+  const auto [whole, selection] = selected(x, indices);
+  return reshape(put(whole, selection, values, accumulate ? Combine::kSum : Combine::kReplace), x.shape());
 }
 
 Value masked_scatter(const Call& call) {
@@ -96,7 +115,8 @@ Value take_along_dim(const Call& call) {
 
 void add_indexing_operators(OperatorTable& table) {
   table.add("index _unsafe_index", [](const Call& c) {
-    return take(c.self(), select_by_tensors(c.self(), c.optional_tensors("indices"), true));
+    const auto [x, selection] = selected(c.self(), c.optional_tensors("indices"));
+    return take(x, selection);
   });
   table.add("take", [](const Call& c) {
     return take(flattened(c.self()), select_by_tensors(flattened(c.self()), {c.tensor("index")}, true));

@@ -114,7 +114,7 @@ Value is_in(const Call& call) {
 }
 
 Value histogram(const Call& call) {
-  const Value x = flattened(wide_self(call));
+  const Value x = flattened(is_float(call.result_dtype()) ? wide_self(call) : cast(call.self(), DType::kF64));
   const bool spans_data = call.real("min", 0) == call.real("max", 0) && x.size(0) != 0;
   Value low = spans_data ? reduce_last(Combine::kMin, x) : call.operand("min", x.dtype(), 0);
   Value high = spans_data ? reduce_last(Combine::kMax, x) : call.operand("max", x.dtype(), 0);

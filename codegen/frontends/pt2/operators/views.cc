@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/frontends/pt2/operators/common.h"
+#include "codegen/graph/counts.h"
 #include "codegen/graph/math/arrange.h"
 
 namespace ingot {
@@ -19,8 +20,11 @@ Value reshape_to(Value x, Shape shape, const Shape& recorded) {
 
 Value reshape_call(const Call& call) {
   if (call.overload == "dtype") {
-    require(call.self().dtype() == call.result_dtype(), "reinterpreting bits as another type is not supported");
-    return call.self();
+    const DType dtype = std::get<DType>(call.at("dtype"));
+    if (dtype == call.first_argument_type.value().dtype) return call.self();
+    require(call.self().dtype() == call.first_argument_type.value().dtype,
+            "it writes through a view of another type; write to a clone of the view");
+    return reinterpreted(call.self(), dtype);
   }
   const Shape shape =
       call.has("other") ? call.tensor("other").shape() : call.sizes(call.has("size") ? "size" : "shape");
@@ -107,6 +111,7 @@ Values pieces(const Call& call) {
   Expr start = 0;
   for (size_t i = 0; i < call.results.size(); ++i) {
     const Expr length = call.result(i).shape.at(axis);
+    bound_count(call.graph(), length, x.size(axis));
     call.graph().require_at_run_time(at_least(length, 0), "a split must give as many pieces as it did at export");
     parts.push_back(slice(x, axis, start, length));
     start = start + length;
@@ -119,8 +124,11 @@ Values pieces(const Call& call) {
 Values tensor_split(const Call& call, size_t axis) {
   const Value x = call.self();
   const Expr size = x.size(axis);
-  require(!call.has("tensor_indices_or_sections"), "cutting where a tensor says gives shapes that depend on data");
   std::vector<Expr> cuts = call.sizes("indices");
+  if (const std::optional<Value> places = call.optional_tensor("tensor_indices_or_sections")) {
+    require(places->rank() == 1, "the number of pieces must not depend on data");
+    for (int64_t i = 1; i < std::ssize(call.results); ++i) cuts.push_back(add_count(pick(*places, 0, i - 1), {}, {}));
+  }
   for (int64_t sections = call.integer("sections", 1), i = 1; i < sections; ++i) {
     cuts.push_back(floor_div(size, sections) * i + min(mod(size, sections), i));
   }
