@@ -20,6 +20,8 @@ constexpr const char* kConfigHeading =
     "# Written by `ingot triton`, which replaces this file for as long as this line is here.\n";
 
 std::string triton_type(const std::string& dtype) {
+  require(!dtype.starts_with("f8"),
+          "the server has no 8-bit floats; pass their bytes as uint8, and view those inside the model");
   if (dtype == "bool" || dtype == "bf16") return dtype == "bool" ? "TYPE_BOOL" : "TYPE_BF16";
   return fmt::format("TYPE_{}{}", dtype[0] == 'f' ? "FP" : (dtype[0] == 'u' ? "UINT" : "INT"), dtype.substr(1));
 }
@@ -34,6 +36,9 @@ bool mentions_size(const Json& expression, const std::string& size) {
 // Why requests cannot be joined along their first axis, if the shapes show that.
 std::optional<std::string> obstacle_to_batching(const Json& manifest, int largest) {
   if (manifest.at("state_bytes") != 0) return "it has state, so each sequence runs on its own";
+  if (by_entry(manifest).size() > 1) return "it has several entries";
+  if (std::ranges::any_of(manifest.at("outputs"), [](const Json& output) { return output.contains("counted_axes"); }))
+    return "an output's size depends on data";
   const Json& sizes = manifest.at("sizes");
   const auto batch =
       std::ranges::find_if(sizes, [](const Json& size) { return size.at("input") == 0 && size.at("axis") == 0; });
@@ -52,15 +57,18 @@ std::optional<std::string> obstacle_to_batching(const Json& manifest, int larges
   return std::nullopt;
 }
 
-void write_tensors(CodeWriter& out, const char* role, const Json& tensors, bool batched) {
+void write_tensors(CodeWriter& out, std::string_view role, const Json& tensors, bool batched,
+                   const std::string& prefix) {
   for (const Json& tensor : tensors) {
-    const Json& shape = tensor.at("shape");
+    Json shape = tensor.at("shape");
+    for (const size_t axis : tensor.value("counted_axes", Json::array())) shape.at(axis) = nullptr;
     std::vector<int64_t> dims;
     for (size_t axis = batched ? 1 : 0; axis < shape.size(); ++axis)
       dims.push_back(shape[axis].is_number() ? shape[axis].get<int64_t>() : -1);
     if (dims.empty()) dims.push_back(1);  // The server has no scalars.
-    out.line("{} {{ name: {} data_type: {} dims: [{}] }}", role,
-             to_string_literal(tensor.at("name").get<std::string>()), triton_type(tensor.at("dtype")), join(dims));
+    out.line("{} {{ name: {} data_type: {} dims: [{}]{} }}", role,
+             to_string_literal(prefix + tensor.at("name").get<std::string>()), triton_type(tensor.at("dtype")),
+             join(dims), role == "input" && !prefix.empty() ? " optional: true" : "");
   }
 }
 
@@ -68,8 +76,14 @@ std::string config_text(const Json& manifest, const TritonOptions& options) {
   CodeWriter out;
   out.line("backend: \"ingot\"");
   out.line("max_batch_size: {}", options.max_batch);
-  write_tensors(out, "input", manifest.at("inputs"), options.max_batch > 0);
-  write_tensors(out, "output", manifest.at("outputs"), options.max_batch > 0);
+  const std::vector<Json> entries = by_entry(manifest);
+  for (const Json& entry : entries) {
+    const std::string prefix = entries.size() > 1 ? entry.at("entry").get<std::string>() + "." : "";
+    if (!prefix.empty() && entry.at("inputs").empty())
+      out.line("input {{ name: {} data_type: TYPE_BOOL dims: [1] optional: true }}", entry.at("entry").dump());
+    write_tensors(out, "input", entry.at("inputs"), options.max_batch > 0, prefix);
+    write_tensors(out, "output", entry.at("outputs"), options.max_batch > 0, prefix);
+  }
   const Target target = parse_target(manifest.at("plans").at(0).at("target"));
   out.line("instance_group {{ count: {} kind: {} }}", options.instances, target.device->server_instance_kind());
   if (options.max_batch > 0)

@@ -22,7 +22,8 @@ def _ingot_bundle(ctx):
     )
 
     arguments = ctx.actions.args()
-    arguments.add_all([ctx.outputs.weights, bundle.path, ctx.file._tool, "compile", ctx.file.model, "--name", name])
+    arguments.add_all([ctx.outputs.weights, bundle.path, ctx.file._tool, "compile", "--name", name])
+    arguments.add_all([prefix + file.path for prefix, file in zip(ctx.attr.prefixes, ctx.files.models)])
     arguments.add_all(ctx.attr.targets, before_each = "--target")
     arguments.add_all(ctx.files.kernels, before_each = "--kernels")
     arguments.add_all(ctx.files.tuning, before_each = "--tuning")
@@ -30,7 +31,7 @@ def _ingot_bundle(ctx):
     ctx.actions.run_shell(
         command = _COMPILE,
         arguments = [arguments],
-        inputs = [ctx.file.model] + ctx.files.kernels + ctx.files.tuning + ctx.files.srcs,
+        inputs = ctx.files.models + ctx.files.kernels + ctx.files.tuning + ctx.files.srcs,
         tools = ctx.files._tool_files,
         outputs = [bundle, ctx.outputs.weights],
         mnemonic = "IngotCompile",
@@ -46,7 +47,8 @@ _bundle = rule(
         "header": attr.output(),
         "kernels": attr.label_list(allow_files = [".toml"]),
         "library": attr.string(),
-        "model": attr.label(allow_single_file = [".pt2", ".toml"]),
+        "models": attr.label_list(allow_files = [".pt2", ".toml"]),
+        "prefixes": attr.string_list(),
         "source": attr.output(),
         "srcs": attr.label_list(allow_files = True),
         "targets": attr.string_list(allow_empty = False),
@@ -57,27 +59,31 @@ _bundle = rule(
     },
 )
 
-def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels = [], srcs = [], tuning = None, keep_f32 = [], **kwargs):
+def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels = [], srcs = [], tuning = None, keep_f32 = [], sizes = {}, **kwargs):
     """A cc_library with the header NAME.h, and with NAME.safetensors among its runfiles.
 
     Args:
       name: the library; a C identifier.
-      model: a .pt2, or a plan.
+      model: a .pt2 or a plan, or a dict that names one for each entry.
       targets: what to compile for. Unlike the command's default, this never depends on the machine that builds.
       dtype: "f16" or "bf16", to run a float32 model in that type.
       kernels: plans that implement custom operators.
       srcs: the sources, headers and binaries that the plans name.
       tuning: a file that `ingot tune` wrote.
       keep_f32: globs of the layers that `dtype` leaves alone.
+      sizes: a (least, most) pair for each size that depends on data and needs a bound.
       **kwargs: passed to the cc_library.
     """
     bundle = name + "_bundle"
+    has_entries = type(model) == "dict"
+    bounds = ["--size=%s=%d:%d" % (size, ends[0], ends[1]) for size, ends in sizes.items()]
     _bundle(
         name = bundle,
         library = name,
-        model = model,
+        models = model.values() if has_entries else [model],
+        prefixes = [entry + "=" for entry in model] if has_entries else [""],
         targets = targets,
-        flags = (["--dtype", dtype] if dtype else []) + ["--keep-f32=" + glob for glob in keep_f32],
+        flags = (["--dtype", dtype] if dtype else []) + ["--keep-f32=" + glob for glob in keep_f32] + bounds,
         kernels = kernels,
         srcs = srcs,
         tuning = tuning,

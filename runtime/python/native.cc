@@ -39,9 +39,13 @@ Object open_library(PyObject* arguments) {
   unpack(arguments, "y", &path);
   auto opened = std::make_unique<Library>(path);
   const Library library = *opened;
-  return own(Py_BuildValue("OsinOOy", wrap(std::move(opened)).get(), library->name, library->device_type,
-                           static_cast<Py_ssize_t>(library->state_bytes), describe(library.inputs()).get(),
-                           describe(library.outputs()).get(), library.weights_path().c_str()));
+  const Object entries = make_tuple(library.entries().size(), [&](size_t i) {
+    return own(Py_BuildValue("sOO", library.entry(i).name, describe(library.inputs(i)).get(),
+                             describe(library.outputs(i)).get()));
+  });
+  return own(Py_BuildValue("OsinOy", wrap(std::move(opened)).get(), library->name, library->device_type,
+                           static_cast<Py_ssize_t>(library->state_bytes), entries.get(),
+                           library.weights_path().c_str()));
 }
 
 Object create_model(PyObject* arguments) {
@@ -72,20 +76,64 @@ Object create_runner(PyObject* model) {
 
 Object output_shapes(PyObject* arguments) {
   PyObject *handle = nullptr, *list = nullptr;
-  unpack(arguments, "OO!", &handle, &PyList_Type, &list);
+  Py_ssize_t position = 0;
+  unpack(arguments, "OnO!", &handle, &position, &PyList_Type, &list);
   const Library& library = unwrap<Library>(handle);
-  const auto shapes = library.output_shapes(TensorList(list, library->inputs, library->input_count, false).tensors());
+  const IngotEntryInfo entry = library.entry(position);
+  const auto shapes =
+      library.output_shapes(TensorList(list, entry.inputs, entry.input_count, false).tensors(), position);
   return make_tuple(shapes.size(), [&](size_t i) { return integers(shapes[i].data(), shapes[i].size()); });
 }
 
+// Where an output's size depends on data, it waits, and gives the real shapes.
 Object run(PyObject* arguments) {
   PyObject *handle = nullptr, *input_list = nullptr, *output_list = nullptr;
+  Py_ssize_t position = 0;
   Address stream = 0;
-  unpack(arguments, "OO!O!K", &handle, &PyList_Type, &input_list, &PyList_Type, &output_list, &stream);
+  unpack(arguments, "OnO!O!K", &handle, &position, &PyList_Type, &input_list, &PyList_Type, &output_list, &stream);
   BoundRunner& bound = unwrap<BoundRunner>(handle);
-  const TensorList inputs(input_list, bound.library->inputs, bound.library->input_count, false);
-  const TensorList outputs(output_list, bound.library->outputs, bound.library->output_count, true);
-  without_gil([&] { bound.runner.run(inputs.tensors(), outputs.tensors(), pointer(stream)); });
+  const IngotEntryInfo entry = bound.library.entry(position);
+  const TensorList inputs(input_list, entry.inputs, entry.input_count, false);
+  const TensorList outputs(output_list, entry.outputs, entry.output_count, true);
+  without_gil([&] { bound.runner.run(position, inputs.tensors(), outputs.tensors(), pointer(stream)); });
+  if (entry.has_counted_outputs == 0) return none();
+  std::vector<DLTensor> real = outputs.tensors();
+  without_gil([&] { bound.runner.synchronize(pointer(stream)); });
+  bound.runner.real_shapes(real);
+  return make_tuple(real.size(), [&](size_t i) { return integers(real[i].shape, static_cast<size_t>(real[i].ndim)); });
+}
+
+Object copy_state(PyObject* arguments) {
+  PyObject *to = nullptr, *from = nullptr;
+  Address stream = 0;
+  unpack(arguments, "OOK", &to, &from, &stream);
+  without_gil([stream, &own = unwrap<BoundRunner>(to), &other = unwrap<BoundRunner>(from)] {
+    own.runner.copy_state(other.runner, pointer(stream));
+  });
+  return none();
+}
+
+Object save_state(PyObject* handle) {
+  std::string bytes;
+  without_gil([&bytes, &bound = unwrap<BoundRunner>(handle)] { bytes = bound.runner.save_state(); });
+  return own(PyBytes_FromStringAndSize(bytes.data(), static_cast<Py_ssize_t>(bytes.size())));
+}
+
+Object restore_state(PyObject* arguments) {
+  PyObject* handle = nullptr;
+  const char* bytes = nullptr;
+  Py_ssize_t size = 0;
+  unpack(arguments, "Oy#", &handle, &bytes, &size);
+  without_gil(
+      [=, &bound = unwrap<BoundRunner>(handle)] { bound.runner.restore_state({bytes, static_cast<size_t>(size)}); });
+  return none();
+}
+
+Object seed(PyObject* arguments) {
+  PyObject* handle = nullptr;
+  unsigned long long value = 0;
+  unpack(arguments, "OK", &handle, &value);
+  without_gil([value, &bound = unwrap<BoundRunner>(handle)] { bound.runner.seed(value); });
   return none();
 }
 
@@ -158,6 +206,10 @@ PyMethodDef functions[] = {
     {"create_runner", guarded<create_runner>, METH_O},
     {"output_shapes", guarded<output_shapes>, METH_VARARGS},
     {"run", guarded<run>, METH_VARARGS},
+    {"copy_state", guarded<copy_state>, METH_VARARGS},
+    {"save_state", guarded<save_state>, METH_O},
+    {"restore_state", guarded<restore_state>, METH_VARARGS},
+    {"seed", guarded<seed>, METH_VARARGS},
     {"synchronize", guarded<on_stream<&ingot_loader::Runner::synchronize>>, METH_VARARGS},
     {"reset", guarded<on_stream<&ingot_loader::Runner::reset>>, METH_VARARGS},
     {"release_captures", guarded<release_captures>, METH_O},

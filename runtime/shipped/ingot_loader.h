@@ -40,6 +40,10 @@ class Library {
     return {{"forward", api_->input_count, api_->inputs, api_->output_count, api_->outputs, 0}};
   }
 
+  IngotEntryInfo entry(size_t position) const {
+    return api_->version >= 2 && position < api_->entry_count ? api_->entries[position] : entries().at(position);
+  }
+
   size_t find_entry(const std::string& name) const {
     const std::vector<IngotEntryInfo> all = entries();
     std::string names;

@@ -46,6 +46,8 @@ Settings read_settings(const nlohmann::json& config, const ingot_loader::Library
                          std::ranges::all_of(library.outputs(), has_rows);
   if (settings.batched && !can_batch)
     reject("max_batch_size must be 0 unless the first axis of every input and output varies");
+  if (settings.batched && (library.entries().size() > 1 || library.entry(0).has_counted_outputs != 0))
+    reject("max_batch_size must be 0 for a model with several entries, or with sizes that depend on data");
   return settings;
 }
 

@@ -4,9 +4,9 @@
 
 namespace ingot_triton {
 
-Batch::Batch(const ingot_loader::Model& model) : model_(model) {
-  for (const IngotTensorInfo& info : model.library().inputs()) inputs_.push_back({info});
-  for (const IngotTensorInfo& info : model.library().outputs()) outputs_.push_back({info});
+Batch::Batch(const ingot_loader::Model& model, size_t entry) : model_(model), entry_(entry) {
+  for (const IngotTensorInfo& info : model.library().inputs(entry)) inputs_.push_back({info});
+  for (const IngotTensorInfo& info : model.library().outputs(entry)) outputs_.push_back({info});
 }
 
 DLTensor Batch::place(Staged& tensor) const {
@@ -33,7 +33,7 @@ void Batch::run(ingot_loader::Runner& runner, std::span<Request* const> requests
     if (input.info.on_host == 0) model_.copy_to_device(input.device.get(), input.host.data(), input.host.size());
   }
 
-  const std::vector<Shape> shapes = model_.library().output_shapes(inputs);
+  const std::vector<Shape> shapes = model_.library().output_shapes(inputs, entry_);
   std::vector<DLTensor> outputs;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (is_joined_ && shapes[i][0] != inputs_[0].shape[0])
@@ -43,8 +43,9 @@ void Batch::run(ingot_loader::Runner& runner, std::span<Request* const> requests
   }
 
   timing.compute_start = now();
-  runner.run(inputs, outputs, stream());
+  runner.run(entry_, inputs, outputs, stream());
   runner.synchronize(stream());
+  runner.real_shapes(outputs);
   timing.compute_end = now();
   for (Staged& output : outputs_) {
     output.host.resize(byte_count(output.info, output.shape));

@@ -9,7 +9,7 @@ namespace ingot_triton {
 // Joins requests along their first axis, runs them, and shares out the results. Its memory is kept between batches.
 class Batch {
  public:
-  explicit Batch(const ingot_loader::Model& model);
+  Batch(const ingot_loader::Model& model, size_t entry);
 
   void run(ingot_loader::Runner& runner, std::span<Request* const> requests, Timing& timing);
   // Gives a request its rows of the last run, or everything if it ran alone.
@@ -30,6 +30,7 @@ class Batch {
   DLTensor place(Staged& tensor) const;
 
   const ingot_loader::Model& model_;
+  size_t entry_;
   std::vector<Staged> inputs_;
   std::vector<Staged> outputs_;
   bool is_joined_ = false;

@@ -6,8 +6,8 @@ Instance::Instance(server::Instance* handle, ingot_loader::Model model, Settings
     : handle_(handle),
       model_(std::move(model)),
       settings_(settings),
-      batch_(model_),
       sequences_(model_, settings.sequences, settings.idle_limit) {
+  for (size_t entry = 0; entry < model_.library().entries().size(); ++entry) batches_.emplace_back(model_, entry);
   if (settings_.sequences == 0) runner_.emplace(model_);
 }
 
@@ -36,7 +36,7 @@ void Instance::execute(std::span<server::Request* const> handles) {
 
 void Instance::run_together(std::span<Request* const> requests) {
   Timing timing{now()};
-  server::Error* error = server::guarded([&] { batch_.run(*runner_, requests, timing); });
+  server::Error* error = server::guarded([&] { batches_[requests[0]->entry()].run(*runner_, requests, timing); });
   if (error == nullptr) return answer(requests, timing);
   if (requests.size() == 1) return requests[0]->finish(handle_, timing, error);
   // A flag does not say which row raised it, so each request now runs alone and only the bad ones fail.
@@ -54,7 +54,7 @@ void Instance::run_in_sequence(Request& request) {
     const bool starts = (request.flags() & server::kSequenceStart) != 0;
     ingot_loader::Runner& runner = starts ? sequences_.start(id, Batch::stream()) : sequences_.resume(id);
     request.read();
-    batch_.run(runner, alone, timing);
+    batches_[request.entry()].run(runner, alone, timing);
   });
   if (!ended.empty()) sequences_.end(ended);
   error == nullptr ? answer(alone, timing) : request.finish(handle_, timing, error);
@@ -67,7 +67,8 @@ void Instance::answer(std::span<Request* const> requests, const Timing& timing) 
       handle_, rows, timing.start, timing.compute_start, timing.compute_end, now()));
   int64_t first_row = 0;
   for (Request* request : requests) {
-    request->finish(handle_, timing, server::guarded([&] { batch_.write_outputs(*request, first_row); }));
+    request->finish(handle_, timing,
+                    server::guarded([&] { batches_[request->entry()].write_outputs(*request, first_row); }));
     first_row += request->rows();
   }
 }

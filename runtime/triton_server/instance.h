@@ -30,8 +30,8 @@ class Instance {
   server::Instance* handle_;
   ingot_loader::Model model_;
   Settings settings_;
-  Batch batch_;
-  // After the batch, so that they wait for the device before its memory is released.
+  std::vector<Batch> batches_;  // One for each entry.
+  // After the batches, so that they wait for the device before their memory is released.
   std::optional<ingot_loader::Runner> runner_;
   Sequences sequences_;
 };

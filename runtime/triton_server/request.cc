@@ -35,19 +35,44 @@ size_t byte_count(const IngotTensorInfo& info, const Shape& shape) {
   return bytes;
 }
 
+std::string served_name(const ingot_loader::Library& library, size_t entry, const IngotTensorInfo& info) {
+  return library.entries().size() > 1 ? std::string(library.entry(entry).name) + "." + info.name : info.name;
+}
+
 uint64_t now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 Request::Request(server::Request* handle, const ingot_loader::Model& model, bool batched)
     : handle_(handle), model_(model), batched_(batched) {}
 
+bool Request::gives(const std::string& input) const {
+  server::Input* handle = nullptr;
+  return succeeded(server::TRITONBACKEND_RequestInput(handle_, input.c_str(), &handle));
+}
+
+// An entry with no inputs is called by giving an input of its own name.
+size_t Request::find_entry() const {
+  const ingot_loader::Library& library = model_.library();
+  const std::vector<IngotEntryInfo> entries = library.entries();
+  if (entries.size() == 1) return 0;
+  std::vector<size_t> meant;
+  for (size_t entry = 0; entry < entries.size(); ++entry) {
+    const auto is_given = [&](const IngotTensorInfo& info) { return gives(served_name(library, entry, info)); };
+    if (gives(entries[entry].name) || std::ranges::any_of(library.inputs(entry), is_given)) meant.push_back(entry);
+  }
+  if (meant.size() != 1) reject("a request must give the inputs of exactly one entry");
+  return meant[0];
+}
+
 void Request::read() {
-  for (const IngotTensorInfo& info : model_.library().inputs()) {
+  entry_ = find_entry();
+  for (const IngotTensorInfo& info : model_.library().inputs(entry_)) {
     Input& input = inputs_.emplace_back();
     server::DataType type = server::kInvalid;
     const int64_t* sizes = nullptr;
     uint32_t rank = 0;
     uint64_t bytes = 0;
-    check(server::TRITONBACKEND_RequestInput(handle_, info.name, &input.handle));
+    check(server::TRITONBACKEND_RequestInput(handle_, served_name(model_.library(), entry_, info).c_str(),
+                                             &input.handle));
     check(server::TRITONBACKEND_InputProperties(input.handle, nullptr, &type, &sizes, &rank, &bytes,
                                                 &input.buffer_count));
     input.shape.assign(sizes, sizes + rank);
@@ -72,7 +97,7 @@ void Request::require_gpu() const {
 }
 
 void Request::append_input(size_t input, std::vector<char>& bytes) const {
-  const size_t end = bytes.size() + byte_count(model_.library()->inputs[input], shape(input));
+  const size_t end = bytes.size() + byte_count(model_.library().entry(entry_).inputs[input], shape(input));
   for (uint32_t i = 0; i < inputs_[input].buffer_count; ++i) {
     const void* buffer = nullptr;
     uint64_t size = 0;
@@ -116,7 +141,8 @@ bool Request::wants(const char* output) const {
 }
 
 void Request::add_output(const IngotTensorInfo& info, Shape shape, const char* bytes) {
-  if (!wants(info.name)) return;
+  const std::string name = served_name(model_.library(), entry_, info);
+  if (!wants(name.c_str())) return;
   if (response_ == nullptr) check(server::TRITONBACKEND_ResponseNew(&response_, handle_));
   if (is_padded(info)) shape.push_back(1);
   const size_t size = byte_count(info, shape);
@@ -124,7 +150,7 @@ void Request::add_output(const IngotTensorInfo& info, Shape shape, const char* b
   void* buffer = nullptr;
   server::MemoryType memory = server::kHostMemory;
   int64_t device = 0;
-  check(server::TRITONBACKEND_ResponseOutput(response_, &output, info.name, server_type(info.dtype), shape.data(),
+  check(server::TRITONBACKEND_ResponseOutput(response_, &output, name.c_str(), server_type(info.dtype), shape.data(),
                                              static_cast<uint32_t>(shape.size())));
   check(server::TRITONBACKEND_OutputBuffer(output, &buffer, size, &memory, &device));
   if (memory == server::kGpuMemory) {

@@ -14,6 +14,9 @@ size_t byte_count(const IngotTensorInfo& info, const Shape& shape);
 // Nanoseconds on the server's clock.
 uint64_t now();
 
+// In a model with several entries, the server knows a tensor as ENTRY.NAME.
+std::string served_name(const ingot_loader::Library& library, size_t entry, const IngotTensorInfo& info);
+
 struct Timing {
   uint64_t start = 0;
   uint64_t compute_start = 0;
@@ -26,8 +29,9 @@ class Request {
  public:
   Request(server::Request* handle, const ingot_loader::Model& model, bool batched);
 
-  // Finds and checks the inputs.
+  // Finds and checks the inputs, which also say which entry is meant.
   void read();
+  size_t entry() const { return entry_; }
   const Shape& shape(size_t input) const { return inputs_[input].shape; }
   int64_t rows() const { return batched_ ? shape(0)[0] : 1; }
   bool can_join(const Request& other) const;
@@ -50,6 +54,8 @@ class Request {
   };
 
   bool is_padded(const IngotTensorInfo& info) const { return info.ndim == (batched_ ? 1 : 0); }
+  bool gives(const std::string& input) const;
+  size_t find_entry() const;
   bool wants(const char* output) const;
   void require_gpu() const;
 
@@ -57,6 +63,7 @@ class Request {
   server::Response* response_ = nullptr;
   const ingot_loader::Model& model_;
   bool batched_;
+  size_t entry_ = 0;
   std::vector<Input> inputs_;
 };
 

@@ -79,10 +79,12 @@ def test_a_second_workspace_builds_with_the_macro(installed, tmp_path):
     model = torch.nn.PReLU(init=0.5)
     export(workspace / "app/leaky.pt2", model, [torch.randn(4)])
 
+    export(workspace / "app/steep.pt2", torch.nn.PReLU(init=2.0), [torch.randn(4)])
+
     def bazel(*arguments):
         return output_of(ROOT / "tools/bazel", *arguments, cwd=workspace, env=users_environment())
 
     try:
-        assert bazel("run", "--action_env=CUDACXX", "//app:main").split() == ["-2", "-1", "4", "8", "twice"]
+        assert bazel("run", "--action_env=CUDACXX", "//app:main").split() == ["-2", "-1", "4", "8", "twice", "second"]
     finally:
         bazel("clean", "--expunge")

@@ -14,7 +14,7 @@ import pytest
 import torch
 from harness import ROOT, Bundle, ingot
 from safetensors.torch import load_file, save_file
-from serving_harness import free_port, running, serving_environment
+from serving_harness import Memory, free_port, running, serving_environment
 from torch import nn
 
 TYPES = {torch.int64: "INT64", torch.float32: "FP32"}
@@ -111,6 +111,12 @@ class Served:
         ingot("triton", self.bundle.path, "-o", self.repository, "--name", "updated", *self.batching)
         ingot("triton", self.total.path, "-o", self.repository, "--instances", 2, "--sequences", 2)
         ingot("triton", self.total.path, "-o", self.repository, "--name", "impatient", "--sequences", 1)
+        self.memory = Memory()
+        for name, program in self.memory.programs().items():
+            torch.export.save(program, folder / f"{name}.pt2")
+        entries = [f"{name}={folder / name}.pt2" for name in ("write", "recall")]
+        ingot("compile", *entries, "-o", folder / "memory", "--name", "memory", "--target", target)
+        ingot("triton", folder / "memory", "-o", self.repository)
         config = self.repository / "impatient/config.pbtxt"
         config.write_text(config.read_text().partition("\n")[2].replace("60000000", "200000"))
         ingot("triton", self.total.path, "-o", self.repository, "--name", "impatient", "--model-version", 2)
@@ -130,6 +136,15 @@ def served(request, tmp_path_factory):
 def as_rows(tensors):
     """A batched tensor with no other axis has one of size 1 in the server."""
     return {name: x[:, None] if x.ndim == 1 else x for name, x in tensors.items()}
+
+
+def test_a_sequence_calls_several_entries_and_gets_real_shapes(served):
+    x, least = torch.randn(64), torch.tensor([0.1])
+    written = served.server.infer("memory", {"write.x": x}, sequence_id=5, sequence_start=True)
+    torch.testing.assert_close(written, {"write.sum": served.memory.write(x)["sum"][None]})
+    assert "one entry" in served.server.infer("memory", {"write.x": x, "recall.least": least}, sequence_id=5)
+    recalled = served.server.infer("memory", {"recall.least": least}, sequence_id=5, sequence_end=True)
+    torch.testing.assert_close(recalled, {"recall.large": served.memory.recall(least)["large"]})
 
 
 def test_requests_are_batched_and_a_bad_one_fails_alone(served):

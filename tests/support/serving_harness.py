@@ -1,6 +1,7 @@
 """What the tests of the Python package, the servers and the packages share."""
 
 import contextlib
+import copy
 import fcntl
 import functools
 import hashlib
@@ -13,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import torch
 from harness import ROOT, TOOL, output_of, pinned
 
 # The tests import the package from a copy, which finds the tool through this.
@@ -50,6 +52,30 @@ def serving_environment():
             output_of(*pip, "install", "--no-deps", "--no-compile", "-r", pins)
             (prefix / ".complete").touch()
     return prefix
+
+
+class Memory(torch.nn.Module):
+    """Two entries with one weight and one state. The second's result has a size that depends on data."""
+
+    def __init__(self):
+        super().__init__()
+        self.mix = torch.nn.Linear(64, 64).requires_grad_(False)
+        self.total = torch.nn.Buffer(torch.zeros(64))
+
+    def write(self, x):
+        return {"sum": self.total.add_(self.mix(x)).sum()}
+
+    def recall(self, least):
+        mixed = self.mix(self.total)
+        return {"large": mixed[mixed > least]}
+
+    def programs(self):
+        programs = {}
+        for name, example in [("write", torch.ones(64)), ("recall", torch.tensor(0.0))]:
+            own = copy.deepcopy(self)
+            own.forward = getattr(own, name)
+            programs[name] = torch.export.export(own, (example,))
+        return programs
 
 
 def free_port():

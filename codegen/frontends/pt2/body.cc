@@ -38,6 +38,15 @@ std::vector<std::string> result_names(const Json& node) {
   return names;
 }
 
+// with_effects(token, operator, arguments...) gives a token, and then the operator's results.
+Json without_token(Json node) {
+  Json& inputs = node.at("inputs");
+  node["target"] = inputs.at(1).at("arg").at("as_operator");
+  inputs.erase(inputs.begin(), inputs.begin() + 2);
+  node.at("outputs").erase(0);
+  return node;
+}
+
 struct Resolved {
   const Operator* entry = nullptr;
   std::string name;
@@ -227,6 +236,7 @@ void BodyReader::read_nodes() {
 }
 
 void BodyReader::read_node(const Json& node) {
+  if (node.at("target") == "torch.ops.higher_order.with_effects") return read_node(without_token(node));
   if (read_claimed(node)) return;
   const std::vector<std::string> path = split(node.at("target").get<std::string>(), '.');
   const bool is_op = path.size() >= 4 && path[0] == "torch" && path[1] == "ops";
@@ -321,7 +331,9 @@ void BodyReader::read_size_node(const Json& node) {
   const Call call = make_call(node, "");
   if (target.find("_assert_scalar") != std::string::npos) {
     const std::string message = call.text("assert_msg");
-    if (!sizes_.is_assumption(message)) graph_.require_at_run_time(call.size("self"), message);
+    // What is still unknown is where a view lies in memory, and means nothing here.
+    if (!sizes_.is_assumption(message) && !is_unknown(call.size("self")))
+      graph_.require_at_run_time(call.size("self"), message);
     return;
   }
   const std::string result = result_names(node).at(0);
@@ -350,6 +362,11 @@ void BodyReader::read_size_node(const Json& node) {
 void BodyReader::read_operator(const Json& node, const std::string& name, const std::string& overload) {
   const auto [real_form, plain_name, in_place, copies] = resolve(name);
   Call call = make_call(node, overload);
+  for (const Call::Named& given : call.arguments) {
+    const auto* size = std::get_if<Expr>(&given.value);
+    require(size == nullptr || !is_unknown(*size), "its argument '{}' is a stride or an offset that depends on data",
+            given.name);
+  }
   const Operator entry = form_for(plain_name, *real_form, call);
   const auto name_of = [&](size_t argument) { return names_in(node.at("inputs").at(argument).at("arg")).at(0); };
   std::string first = call.first_argument_type ? name_of(0) : "";
@@ -376,7 +393,7 @@ void BodyReader::read_operator(const Json& node, const std::string& name, const 
   const std::vector<std::string> names = result_names(node);
   for (size_t i = 0; i < names.size(); ++i) {
     if (names[i].empty()) continue;
-    if (i >= values.size()) {
+    if (i >= values.size() || values[i].graph == nullptr) {
       bind(names[i], Omitted{name});
       continue;
     }

@@ -84,12 +84,13 @@ Values part_by_part(const Lowering& lower, const Call& call) {
 }
 
 // A product is the sum over each choice of a part from every factor. A bias joins the first two.
-Value multiplied_out(const Lowering& lower, const Call& call, bool conjugates_first) {
+Value multiplied_out(const Lowering& lower, const Call& call, std::string_view bias, bool conjugates_first) {
   Values sums;
   for (unsigned choice = 0, choices = 1; choice < choices; ++choice) {
     unsigned factors = 0;
     const Value term = lowered_with(lower, call, [&](const Call::Named& given, Value& x, bool is_complex) {
-      if (given.name == "bias") {
+      require(given.name != "alpha" && given.name != "beta", "its argument '{}' must be a real number", given.name);
+      if (given.name == bias) {
         x = is_complex ? pick(x, x.rank() - 1, choice % 2) : x;
         if (choice >= (is_complex ? 2 : 1)) x = constant_like(x, 0.0);
       } else if (is_complex && given.name != "out") {
@@ -195,9 +196,11 @@ Lowering complex_lowering(const std::string& name, const Operator& real_form) {
     return [lower](const Call& c) { return Values{conjugate_view(rearranged(lower, c)[0])}; };
   if (is_among(name, "contiguous resolve_conj resolve_neg")) return lower;
   if (is_among(name, kByParts)) return [lower](const Call& c) { return part_by_part(lower, c); };
+  if (is_among(name, "addmm addmv baddbmm addr"))
+    return [lower](const Call& c) { return Values{multiplied_out(lower, c, "self", false)}; };
   if (is_among(name, kProducts)) {
     return [lower, conjugates = is_among(name, "vdot linalg_vecdot")](const Call& c) {
-      return Values{multiplied_out(lower, c, conjugates)};
+      return Values{multiplied_out(lower, c, "bias", conjugates)};
     };
   }
   const auto of_each = [&](Value (*real)(Value), bool is_complex) -> Lowering {

@@ -73,6 +73,8 @@ class Importer {
     size_t argument = 0;
     for (const Json& spec : module_.at("signature").at("input_specs")) {
       const auto [kind, entry] = kind_and_value(spec, "an input's description");
+      // Effects happen in the order of the nodes, so the tokens that order them say nothing more.
+      if (kind == "token") continue;
       if (kind == "constant_input") {
         const auto [type, value] = kind_and_value(entry.at("value"), "a baked-in input");
         model_.baked_inputs.push_back(
@@ -182,6 +184,7 @@ class Importer {
     size_t slot = 0;
     for (const Json& spec : module_.at("signature").at("output_specs")) {
       const auto [kind, entry] = kind_and_value(spec, "an output's description");
+      if (kind == "token") continue;
       if (kind == "user_output") {
         require(slot < names.size(), "the export's outputs do not match its output structure");
         const Json& tensors = module_.at("graph").at("tensor_values");

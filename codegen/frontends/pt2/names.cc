@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
@@ -52,6 +53,14 @@ void collect_leaves(const Json& spec, const Json& graph_module, const std::strin
   }
 }
 
+// An LSTM gives (outputs, (h, c)), and a loop the like. Nobody chose that nesting, so it is kept out of the names.
+bool nests_its_results(const Json& node) {
+  const std::vector<std::string> path = split(node.at("target").get<std::string>(), '.');
+  const Strings kinds =
+      split("lstm lstm_cell gru rnn_tanh rnn_relu cond while_loop scan map_impl associative_scan", ' ');
+  return path.size() > 3 && std::ranges::count(kinds, path[3]) > 0;
+}
+
 std::string lower_identifier(const std::string& path) {
   std::string name = to_identifier(path);
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
@@ -63,6 +72,14 @@ std::string lower_identifier(const std::string& path) {
 Strings output_names(const Json& graph_module) {
   Strings names;
   collect_leaves(read_spec(graph_module, "out_spec"), graph_module, "", names);
+  const auto is_positional = [](const std::string& name) {
+    return name.starts_with("output_") &&
+           name.find_first_not_of("0123456789.", std::strlen("output_")) == std::string::npos;
+  };
+  if (!std::ranges::all_of(names, is_positional) ||
+      !std::ranges::any_of(graph_module.at("graph").at("nodes"), nests_its_results))
+    return names;
+  for (size_t i = 0; i < names.size(); ++i) names[i] = fmt::format("output_{}", i);
   return names;
 }
 

@@ -26,6 +26,7 @@ struct Operator {
 
 // ATen's operators by name, without overload. "add_" and "view_copy" follow from "add" and "view".
 // Those of the prims namespace, which decompositions leave, are named like "prims.sum".
+// A result that a lowering leaves out, or leaves empty, is refused if the model uses it.
 // A result is converted to its recorded type afterwards, so a lowering may leave it in a wider one.
 class OperatorTable {
  public:

@@ -10,9 +10,11 @@ namespace ingot {
 namespace {
 
 // Python's rule for a slice bound: negative counts from the end, and the result is clamped.
-Expr slice_bound(Expr bound, Expr size) {
+Expr slice_bound(const Graph& graph, Expr bound, Expr size) {
   if (bound.range().low >= Range::kUnbounded / 2) return size;
   if (bound.range().high <= -Range::kUnbounded / 2) return 0;
+  // This form shows that the result is bounded.
+  if (graph.is_counted(bound)) return min(max(from_end(bound, size), 0), size);
   return select(less(bound, 0), max(bound + size, 0), min(bound, size));
 }
 
@@ -51,8 +53,8 @@ Value reinterpreted(Value x, DType dtype) {
 Expr from_end(Expr position, Expr size) { return position + less(position, 0) * size; }
 
 Value slice_by_bounds(Value x, size_t axis, Expr from, Expr to, Expr step) {
-  const Expr start = slice_bound(from, x.size(axis));
-  return slice(x, axis, start, max(ceil_div(slice_bound(to, x.size(axis)) - start, step), 0), step);
+  const Expr start = slice_bound(*x.graph, from, x.size(axis));
+  return slice(x, axis, start, max(ceil_div(slice_bound(*x.graph, to, x.size(axis)) - start, step), 0), step);
 }
 
 Value flip(Value x, const Axes& axes) {

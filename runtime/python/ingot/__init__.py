@@ -5,11 +5,13 @@ from ._device import TensorInfo
 from ._errors import DeviceError, Error, IndexOutOfRangeError, InvalidArgumentError, ToolError, WeightsError
 from ._model import Model, load
 from ._runner import Runner
+from ._signature import Entry
 from ._tool import compile, pack
 
 __all__ = [
     "Array",
     "DeviceError",
+    "Entry",
     "Error",
     "IndexOutOfRangeError",
     "InvalidArgumentError",

@@ -1,14 +1,14 @@
 from typing import Any
 
 from . import _native
-from ._device import CUDA, Loaded, Shape, TensorInfo
+from ._device import CUDA, NOT_IN_NUMPY, Loaded, Shape, TensorInfo
 
 
 def empty_numpy(info: TensorInfo, shape: Shape) -> Any:
     import numpy
 
-    if info.dtype == "bfloat16":
-        raise TypeError(f"'{info.name}' is bfloat16, which NumPy does not have; call with PyTorch or JAX arrays")
+    if info.dtype in NOT_IN_NUMPY:
+        raise TypeError(f"'{info.name}' is {info.dtype}, which NumPy does not have; call with PyTorch or JAX arrays")
     size = info.byte_count(shape)
     spacious = numpy.empty(size + info.alignment, numpy.uint8)
     start = -spacious.ctypes.data % info.alignment
@@ -45,7 +45,7 @@ class Array:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self._loaded.device_type != CUDA or self.dtype == "bfloat16":
+        if self._loaded.device_type != CUDA or self.dtype in NOT_IN_NUMPY:
             raise AttributeError("only an array on an NVIDIA GPU, of a type that NumPy has, has this interface")
         typestr = f"<{self.dtype[0]}{self._info.bits // 8}"
         return {"version": 3, "shape": self.shape, "typestr": typestr, "data": (self._address, False), "stream": None}

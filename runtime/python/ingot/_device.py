@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import dataclass
+from itertools import starmap
 from typing import TypeAlias
 
 from . import _native
@@ -13,7 +14,8 @@ Weights: TypeAlias = AnyPath | bytes
 
 # DLPack's numbers for devices and for kinds of element.
 CPU, CUDA = 1, 2
-TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
+TYPE_NAMES = {0: "int{}", 1: "uint{}", 2: "float{}", 4: "bfloat{}", 6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
+NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +34,16 @@ class TensorInfo:
         return math.prod(shape) * self.bits // 8
 
 
+@dataclass(frozen=True, slots=True)
+class EntryInfo:
+    name: str
+    position: int
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+
 def _info(name: str, code: int, bits: int, shape: Shape, alignment: int, on_host: int) -> TensorInfo:
-    dtype = "bool" if TYPE_NAMES[code] == "bool" else f"{TYPE_NAMES[code]}{bits}"
+    dtype = TYPE_NAMES[code].format(bits)
     return TensorInfo(name, dtype, shape, alignment, bool(on_host), code, bits)
 
 
@@ -43,13 +53,16 @@ def weights_arguments(weights: Weights) -> tuple[bytes, bool]:
 
 class Loaded:
     def __init__(self, path: AnyPath, device: int, weights: Weights | None) -> None:
-        self.library, self.name, self.device_type, state_bytes, inputs, outputs, own_weights = _native.open_library(
+        self.library, self.name, self.device_type, state_bytes, entries, own_weights = _native.open_library(
             os.fsencode(path)
         )
         self.device = device
         self.on_gpu = self.device_type != CPU
         self.has_state = state_bytes > 0
-        self.inputs = tuple(_info(*info) for info in inputs)
-        self.outputs = tuple(_info(*info) for info in outputs)
+        self.entries = [
+            EntryInfo(name, position, tuple(starmap(_info, inputs)), tuple(starmap(_info, outputs)))
+            for position, (name, inputs, outputs) in enumerate(entries)
+        ]
+        self.outputs = [info for entry in self.entries for info in entry.outputs]
         source = (own_weights, True) if weights is None else weights_arguments(weights)
         self.model = _native.create_model(self.library, device, *source)

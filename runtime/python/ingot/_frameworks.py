@@ -3,6 +3,7 @@
 A library is imported only once one of its arrays has been seen.
 """
 
+import math
 from typing import Any
 
 from . import _native
@@ -51,6 +52,13 @@ class Framework:
 
     def empty(self, info: TensorInfo, shape: Shape) -> Any:
         return Array(self.loaded, info, shape)
+
+    def cut(self, array: Any, shape: Shape) -> Any:
+        """The first elements of a result, in its real shape."""
+        if not isinstance(array, Array):
+            return array.reshape(-1)[: math.prod(shape)].reshape(shape)
+        array.shape = shape
+        return array
 
     def finish(self, array: Any) -> Any:
         """What the caller gets for a result that is complete. Not used if the library has streams."""

@@ -1,12 +1,14 @@
 import contextlib
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 from . import _native
 from ._device import AnyPath, Loaded, TensorInfo, Weights, weights_arguments
 from ._errors import IndexOutOfRangeError
+from ._frameworks import Frameworks
 from ._runner import Runner
-from ._signature import Signature
+from ._signature import Entry, Signature, find_signature
 
 _PER_THREAD_STREAM = 2
 _MOST_STREAMS = 32
@@ -17,20 +19,35 @@ class Model:
 
     def __init__(self, path: AnyPath, device: int = 0, weights: Weights | None = None) -> None:
         self._loaded = Loaded(path, device, weights)
-        self._signature = Signature(self._loaded)
+        frameworks = Frameworks(self._loaded)
+        self._signatures = {entry.name: Signature(entry, frameworks) for entry in self._loaded.entries}
+        self._signature = next(iter(self._signatures.values()))
+        self._seed: int | None = None
         self._runners: list[Runner] = []
         self._idle: dict[object, list[Runner]] = {}
         self._with_state = self._add_runner() if self._loaded.has_state else None
         self.name: str = self._loaded.name
-        self.inputs: tuple[TensorInfo, ...] = self._loaded.inputs
-        self.outputs: tuple[TensorInfo, ...] = self._loaded.outputs
+        self.inputs: tuple[TensorInfo, ...] = self._signature.entry.inputs
+        self.outputs: tuple[TensorInfo, ...] = self._signature.entry.outputs
+        self.entries: tuple[str, ...] = tuple(self._signatures)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        """Runs the model. The results are arrays of the first array's library."""
+        """Runs the first entry. The results are arrays of the first array's library."""
+        return self._call(self._signature, self._signature.bind(arguments, named))
+
+    def entry(self, name: str) -> Entry:
+        """One of `entries`, to call like the model."""
+        return Entry(find_signature(self._signatures, name), self._call)
+
+    def seed(self, seed: int) -> None:
+        """Restarts the random numbers of the model's own calls. Calls that overlap in time take the following seeds."""
+        self._seed = seed
+        for position, runner in enumerate(self._runners):
+            runner.seed(seed + position)
+
+    def _call(self, signature: Signature, inputs: Sequence[Any]) -> Any:
         if self._with_state is not None:
-            return self._with_state(*arguments, **named)
-        signature = self._signature
-        inputs = signature.bind(arguments, named)
+            return self._with_state._call(signature, inputs)
         leader = signature.leader(inputs)
         stream = leader.stream()
         # A stream keeps its runners, so a call never has to wait for another stream's work.
@@ -40,13 +57,13 @@ class Model:
         except LookupError:
             runner = self._spare_runner()
         try:
-            return signature.result(runner._run(leader, stream, inputs, None))
+            return signature.result(runner._run(signature, leader, stream, inputs, None)[0])
         finally:
             self._idle.setdefault(key, []).append(runner)
 
     def runner(self) -> Runner:
         """A new runner, with its own state and workspace, that shares these weights."""
-        return Runner(self._loaded, self._signature)
+        return Runner(self._loaded, self._signatures)
 
     def synchronize(self) -> None:
         """Waits for every call so far, and raises IndexOutOfRangeError if one of them met a bad index."""
@@ -80,6 +97,8 @@ class Model:
 
     def _add_runner(self) -> Runner:
         runner = self.runner()
+        if self._seed is not None:
+            runner.seed(self._seed + len(self._runners))
         self._runners.append(runner)
         return runner
 

@@ -2,10 +2,10 @@
 
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ._device import Loaded, TensorInfo
+from ._device import EntryInfo, TensorInfo
 from ._errors import InvalidArgumentError
 from ._frameworks import Framework, Frameworks
 
@@ -30,11 +30,12 @@ def number_bytes(value: Any, info: TensorInfo) -> bytes:
 
 
 class Signature:
-    def __init__(self, loaded: Loaded) -> None:
-        self.frameworks = Frameworks(loaded)
-        self.input_names = [info.name for info in loaded.inputs]
-        self.output_names = [info.name for info in loaded.outputs]
-        self.first_array = next((i for i, info in enumerate(loaded.inputs) if not info.on_host), None)
+    def __init__(self, entry: EntryInfo, frameworks: Frameworks) -> None:
+        self.entry = entry
+        self.frameworks = frameworks
+        self.input_names = [info.name for info in entry.inputs]
+        self.output_names = [info.name for info in entry.outputs]
+        self.first_array = next((i for i, info in enumerate(entry.inputs) if not info.on_host), None)
         self.returns_names = not all(name.removeprefix("output_").isdigit() for name in self.output_names)
 
     def bind(self, arguments: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
@@ -54,3 +55,23 @@ class Signature:
         if self.returns_names:
             return dict(zip(self.output_names, outputs, strict=True))
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+class Entry:
+    """One way to call a model or a runner. All entries share the weights and the state."""
+
+    def __init__(self, signature: Signature, call: Callable[[Signature, Sequence[Any]], Any]) -> None:
+        self._signature = signature
+        self._call = call
+        self.name: str = signature.entry.name
+        self.inputs: tuple[TensorInfo, ...] = signature.entry.inputs
+        self.outputs: tuple[TensorInfo, ...] = signature.entry.outputs
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        return self._call(self._signature, self._signature.bind(arguments, named))
+
+
+def find_signature(signatures: Mapping[str, Signature], name: str) -> Signature:
+    if name not in signatures:
+        raise InvalidArgumentError(f"there is no entry '{name}'; the model has: {', '.join(signatures)}")
+    return signatures[name]

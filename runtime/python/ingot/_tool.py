@@ -39,6 +39,17 @@ def _flags(**options: AnyPath | Iterable[AnyPath] | None) -> list[str]:
     return flags
 
 
+def _as_file(model: Any, folder: Path) -> Path:
+    if isinstance(model, str | os.PathLike):
+        return Path(model).absolute()
+
+    import torch
+
+    folder.mkdir(exist_ok=True)
+    torch.export.save(model, folder / "model.pt2")
+    return folder / "model.pt2"
+
+
 def compile(
     model: Any,
     args: Sequence[Any] | None = None,
@@ -53,30 +64,32 @@ def compile(
     tuning: AnyPath | None = None,
     tf32: bool = False,
     keep_f32: str | Sequence[str] = (),
+    sizes: Mapping[str, tuple[int, int]] | None = None,
 ) -> Path:
     """Writes a bundle in the folder `output`, and returns that.
 
     `model` is the path of a .pt2 or a plan, an ExportedProgram, or a module, which is exported on the example inputs.
+    A dict of paths or ExportedPrograms makes an entry of each. `sizes` bounds those that depend on data.
     """
     flags = _flags(output=output, target=target, name=name, dtype=dtype, kernels=kernels, tuning=tuning)
     flags += ["--tf32"] if tf32 else []
     flags += [f"--keep-f32={glob}" for glob in ([keep_f32] if isinstance(keep_f32, str) else keep_f32)]
+    flags += [f"--size={size}={low}:{high}" for size, (low, high) in (sizes or {}).items()]
     has_examples = args is not None or kwargs is not None
     is_module = hasattr(model, "forward")
     if is_module != has_examples or (dynamic_shapes is not None and not is_module):
         raise TypeError("a module needs example inputs; a path or an ExportedProgram takes none, and no dynamic_shapes")
-    if isinstance(model, str | os.PathLike):
-        _call("compile", Path(model).absolute(), *flags)
-        return Path(output)
-
-    import torch
-
     if is_module:
+        import torch
+
         examples = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
         model = torch.export.export(model, examples, dict(kwargs or {}), dynamic_shapes=dynamic_shapes)
     with tempfile.TemporaryDirectory() as folder:
-        torch.export.save(model, Path(folder) / "model.pt2")
-        _call("compile", Path(folder) / "model.pt2", *flags)
+        if isinstance(model, Mapping):
+            files = [f"{entry}={_as_file(own, Path(folder) / str(i))}" for i, (entry, own) in enumerate(model.items())]
+        else:
+            files = [str(_as_file(model, Path(folder)))]
+        _call("compile", *files, *flags)
     return Path(output)
 
 

@@ -91,7 +91,17 @@ void add_solver_operators(OperatorTable& table) {
   table.add_multiple("linalg_inv linalg_inv_ex inverse",
                      [](const Call& c) { return solved(c, c.self(), identity_like(c.self())); });
   table.add_multiple("linalg_solve linalg_solve_ex", solve_call);
-  table.add("_linalg_solve_ex", [](const Call& c) { return solve_call(c)[0]; });
+  table.add_multiple("_linalg_solve_ex", [](const Call& c) {
+    const Values results = solve_call(c);
+    return Values{results[0], {}, {}, results[1]};
+  });
+  table.add_multiple("_linalg_check_errors", [](const Call& c) {
+    c.ignore("is_matrix");
+    const Value has_failed = sum(cast(flattened(c.self()), DType::kBool), {0});
+    require_of_data(logical_not(has_failed),
+                    std::get<std::string>(c.at(1)) + " met a matrix that is singular, or not positive definite");
+    return Values();
+  });
   table.add("linalg_solve_triangular", solve_triangular);
   table.add_multiple("triangular_solve", triangular_solve);
   table.add_multiple("linalg_cholesky linalg_cholesky_ex cholesky", cholesky_call);

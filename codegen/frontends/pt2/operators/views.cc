@@ -203,6 +203,7 @@ void add_view_operators(OperatorTable& table) {
   add_view("narrow", [](const Call& c) {
     const size_t axis = c.axis("dim", c.self().rank());
     const Expr start = from_end(c.size("start"), c.self().size(axis));
+    if (c.graph().is_counted(start)) return slice(c.self(), axis, start, c.size("length"));
     return slice_by_bounds(c.self(), axis, start, start + c.size("length"));
   });
   add_view("select", [](const Call& c) {

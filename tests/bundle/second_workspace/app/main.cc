@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "app/leaky.h"
+#include "app/pair.h"
 #include "app/twice.h"
 #include "ingot_loader.h"
 
@@ -20,7 +21,7 @@ int main() {
     std::fprintf(stderr, "%s\n", api->last_error());
     return 1;
   }
-  std::printf("%g %g %g %g %s\n", y[0], y[1], y[2], y[3], twice_api()->name);
+  std::printf("%g %g %g %g %s %s\n", y[0], y[1], y[2], y[3], twice_api()->name, pair_api()->entries[1].name);
   api->runner_destroy(runner);
   api->model_destroy(model);
 }
