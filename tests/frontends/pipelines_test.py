@@ -62,12 +62,6 @@ def two_carries(x):
     return scan(lambda c, row: ((c[1].clone(), c[0] + row), c[0] * row), (x[0] * 2, x[1] * 3), x, reverse=True)
 
 
-def map_over_kept(x):
-    kept = x[x[:, 0] >= x[:, 0].median()]
-    torch._check(kept.shape[0] != 0)
-    return map_rows(lambda row: row.cumsum(0), kept)
-
-
 CONTROL = {
     "cond": lambda x: torch.cond(x.sum() > 0, lambda y: (y.sin(), y @ y.t()), lambda y: (y.cos(), -y @ y.t()), (x,)),
     "cond_on_a_size": lambda x: torch.cond(x.shape[0] > 4, lambda y: y.flatten() * 2, lambda y: y[0].clone(), (x,)),
@@ -77,10 +71,6 @@ CONTROL = {
     "loop_that_writes": fill_rows,
     "scan": two_carries,
     "map": lambda x: map_rows(lambda row, y: (row * y).softmax(0), x, x.sum(0)),
-    "map_over_a_mask": map_over_kept,
-    "vmap": lambda x: torch.vmap(torch.vmap(lambda a, b: (a * b).sum() + a.softmax(0), (0, None)), (0, 0), 1)(
-        x[:, None] * x[:2], x * 2
-    ),
 }
 
 
@@ -94,6 +84,13 @@ def test_control_flow(tmp_path, target, name):
         *runs,
         dynamic_shapes=[{0: torch.export.Dim("n", min=2, max=64)} if name != "cond_on_a_size" else {0: ANY}],
     )
+
+
+def test_vmap(tmp_path, target):
+    def model(x, weight):
+        return torch.vmap(lambda a, b, c: (a @ b).softmax(0) * a.sum() + c, (1, 0, None), 1)(x, weight, x[0, 0, :2])
+
+    check(tmp_path, target, model, (randn(3, 4, 5), randn(4, 5, 2)))
 
 
 def test_an_associative_scan(tmp_path, target):

@@ -90,6 +90,9 @@ std::string KernelBuilder::int_parameter(Expr e) {
 
 void KernelBuilder::require_int(Expr count) {
   constexpr int64_t kLargestCount = INT32_MAX - (1 << 20);
+  // A loop's step has no value before the run. Its kernel checks the number of turns instead.
+  const auto is_step = [&](const SizeVariable& size) { return size.input < 0 && mentions(count, size.name()); };
+  if (std::ranges::any_of(lowering_.plan.sizes, is_step)) return;
   const Expr fits = at_least(kLargestCount, count);
   const std::string reason =
       fmt::format("{} has {} rows, columns or tiles, and its kernel counts at most {}", layer_, count, kLargestCount);
