@@ -88,8 +88,9 @@ def whisper_step(folder: Path) -> Timer:
     call = functools.partial(compiled(folder, model, *inputs).runner().run, inputs, results)
     call()
     check_accuracy(results[1], own["logits"], exact["logits"])
-    peer = captured(functools.partial(torch.compile(model, dynamic=False), *inputs))
-    return lambda: {"ingot": latency(captured(call)), "peer": latency(peer), "of": "torch.compile"}
+    peer = functools.partial(torch.compile(model, dynamic=False), *inputs)
+    peer()
+    return lambda: {"ingot": latency(captured(call)), "peer": latency(captured(peer)), "of": "torch.compile"}
 
 
 CASES: dict[str, Callable[[Path], Timer]] = {

@@ -1,4 +1,4 @@
-"""What version 1 wrote, or was written for, must keep working. Fix the product, never the files in compatibility/v1."""
+"""What a released version wrote, or was written for, must keep working. Fix the product, never the files in v1 or v2."""
 
 import subprocess
 import tarfile
@@ -9,6 +9,7 @@ from harness import ROOT, ingot
 from safetensors.torch import load_file, save_file
 
 V1 = ROOT / "tests/compatibility/v1"
+V2 = ROOT / "tests/compatibility/v2"
 EXPECTED = load_file(V1 / "expected.safetensors")
 
 
@@ -41,6 +42,21 @@ def test_an_old_bundle_builds_and_the_tool_packs_inspects_and_runs_it(old_bundle
     assert "scores  f32[s0, 4]" in ingot("inspect", old_bundle).stdout
     assert "over 1 runs" in ingot("bench", old_bundle, "--runs", 1).stdout
     torch.testing.assert_close(outputs(old_bundle, V1 / "inputs.safetensors"), EXPECTED)
+
+
+def test_a_version_2_program_runs_its_own_bundle_and_a_new_one(tmp_path):
+    with tarfile.open(V2 / "bundle.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    old, new, client = tmp_path / "bundle", tmp_path / "new", tmp_path / "client"
+    subprocess.run("g++ -std=c++17 -shared -fPIC frozen.cpp -o libfrozen.so -ldl -pthread".split(), cwd=old, check=True)
+    ingot("compile", f"add={V2}/add.pt2", f"large={V2}/large.pt2", "-o", new, "--name", "frozen", "--target", "host")
+    flags = ["-std=c99", "-pedantic-errors", "-Wall", "-Werror", f"-I{old}/include"]
+    subprocess.run(["gcc", *flags, V2 / "client.c", "-o", client, "-ldl"], check=True)
+    for bundle in old, new:
+        printed = subprocess.check_output([client, bundle / "libfrozen.so", bundle / "weights.safetensors"], text=True)
+        assert printed == "3 \n4 6 \n"
+        assert "large" in ingot("inspect", bundle).stdout
+        assert "over 1 runs" in ingot("bench", bundle, "--entry", "large", "--runs", 1).stdout
 
 
 def test_an_old_tuning_file_is_followed():

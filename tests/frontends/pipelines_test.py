@@ -12,6 +12,9 @@ from torch.export._patches import register_gru_while_loop_decomposition, registe
 from torch.utils._pytree import tree_leaves
 
 ANY = torch.export.Dim.DYNAMIC
+recent_export = pytest.mark.skipif(
+    torch.__version__ < "2.12", reason="PyTorch 2.11 cannot save this, or records it wrongly"
+)
 quantized = torch.ops.quantized_decomposed
 
 
@@ -86,13 +89,15 @@ def test_control_flow(tmp_path, target, name):
     )
 
 
+@recent_export
 def test_vmap(tmp_path, target):
     def model(x, weight):
-        return torch.vmap(lambda a, b, c: (a @ b).softmax(0) * a.sum() + c, (1, 0, None), 1)(x, weight, x[0, 0, :2])
+        return torch.vmap(torch.vmap(lambda a, b: (a @ b).softmax(0) * a.sum()))(x, weight)
 
-    check(tmp_path, target, model, (randn(3, 4, 5), randn(4, 5, 2)))
+    check(tmp_path, target, model, (randn(3, 4, 5), randn(3, 4, 5, 2)))
 
 
+@recent_export
 def test_an_associative_scan(tmp_path, target):
     def model(a, b):
         return associative_scan(lambda p, q: (p[0] * q[0], p[1] * q[0] + q[1]), (a, b), 1, combine_mode="generic")
@@ -145,7 +150,8 @@ COUNTED = {
     "unique": lambda x: torch.unique((x * 2).long(), return_inverse=True, return_counts=True),
     "unique_rows": lambda x: torch.unique((x[:, :2] > 0).int(), dim=0, return_inverse=True, return_counts=True),
     "consecutive": lambda x: torch.unique_consecutive((x > 0).long().flatten(), return_counts=True),
-    "bincount": lambda x: (torch.bincount((x.abs() * 3).long().flatten()), torch.bincount(x.argmax(1), x[:, 0], 2)),
+    "bincount": lambda x: torch.bincount((x.abs() * 3).long().flatten()),
+    "weighted_bincount": lambda x: torch.bincount(x.argmax(1), x[:, 0], 2),
     "repeat": lambda x: x.repeat_interleave((x[:, 0] * 3).long().clamp(min=0), 0),
     "item": window_at,
     "split": split_by_counts,
@@ -157,7 +163,10 @@ COUNTED = {
 }
 
 
-@pytest.mark.parametrize("name", COUNTED)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[recent_export] * (name in ("weighted_bincount", "float_item"))) for name in COUNTED],
+)
 def test_sizes_from_data(tmp_path, target, name):
     runs = [*rows(5, 2, 70), (-randn(3, 6).abs(),), (randn(4, 6).abs(),)]
     check(tmp_path, target, COUNTED[name], *runs, dynamic_shapes=[{0: ANY}])
@@ -363,11 +372,21 @@ def test_bits_and_small_types(tmp_path, target):
             *views,
             views[0].view(torch.float32),
             *small,
-            x.view(torch.uint32).to(torch.int64),
             x.half().view(torch.uint16).float(),
         )
 
     check(tmp_path, target, model, (randn(5, 8),), tolerance=0)
+
+
+@recent_export
+def test_wide_unsigned_types(tmp_path, target):
+    check(
+        tmp_path,
+        target,
+        lambda x: (x.view(torch.uint32).long(), x.view(torch.uint64).double()),
+        (randn(5, 8),),
+        tolerance=0,
+    )
 
 
 def test_quantising_operators(tmp_path, target):

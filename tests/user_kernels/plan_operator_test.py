@@ -24,6 +24,12 @@ def both_ends(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return x - 1, x + 1
 
 
+@torch.library.custom_op("plans::positives", mutates_args=())
+def positives(x: torch.Tensor) -> torch.Tensor:
+    return x[x > 0]
+
+
+positives.register_fake(lambda x: x.new_empty(torch.library.get_ctx().new_dynamic_size()))
 scale.register_fake(lambda x, a=3.0: x.new_empty(x.shape))
 both_ends.register_fake(lambda x: (torch.empty_like(x), torch.empty_like(x)))
 
@@ -50,6 +56,13 @@ PLANS = {
         outputs = { low = "f32[*n]", high = "f32[*n]" }
         kernels.both_ends.source = "KERNELS"
         launch = [{ kernel = "both_ends", grid = "cdiv(n, 64)", block = 64, args = ["n", "x", "low", "high"] }]
+    """,
+    "positives": """
+        implements = "plans::positives"
+        inputs.x = "f32[n]"
+        outputs = { kept = { type = "f32[n]", count = "found" }, found = "i32[]" }
+        kernels.positives.source = "KERNELS"
+        launch = [{ kernel = "positives", grid = 1, block = 1, args = ["n", "x", "kept", "found"] }]
     """,
     "neg": """
         implements = "aten::neg"
@@ -83,6 +96,23 @@ def test_the_cuda_operator_example(tmp_path, target):
     torch.testing.assert_close(bundle(x)["output_0"], model(x))
     halves = Bundle(tmp_path / "half", lambda x: example.l2_normalize(x, 0.5), [x.bfloat16()], *flags, target=target)
     torch.testing.assert_close(halves(x.bfloat16())["output_0"], example.l2_normalize(x.bfloat16(), 0.5))
+
+
+def test_an_operator_whose_size_depends_on_data(tmp_path, target):
+    def model(x):
+        kept = positives(x)
+        return kept * 2, kept.sum()
+
+    flags = kernels(tmp_path, "positives")
+    bundle = Bundle(
+        tmp_path, model, [torch.randn(9)], *flags, target=target, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]
+    )
+    for x in torch.randn(30), -torch.rand(3):
+        check(bundle, model, x)
+    uncounted = write_plan(
+        tmp_path, PLANS["scale"].replace("plans::scale", "plans::positives").replace("when =", "# "), "uncounted"
+    )
+    assert "`count`" in ingot("inspect", bundle.model_file, "--target", target, "--kernels", uncounted, status=1).stderr
 
 
 def test_ranks_strides_defaults_and_several_results(tmp_path, target):

@@ -237,7 +237,7 @@ void BodyReader::read_nodes() {
 
 void BodyReader::read_node(const Json& node) {
   if (node.at("target") == "torch.ops.higher_order.with_effects") return read_node(without_token(node));
-  if (read_claimed(node)) return;
+  if (node.at("target") == "torch.ops.torchvision._cuda_version.default" || read_claimed(node)) return;
   const std::vector<std::string> path = split(node.at("target").get<std::string>(), '.');
   const bool is_op = path.size() >= 4 && path[0] == "torch" && path[1] == "ops";
   const bool is_aten = is_op && path.size() == 5 && (path[2] == "aten" || path[2] == "prims");
@@ -397,7 +397,8 @@ void BodyReader::read_operator(const Json& node, const std::string& name, const 
       bind(names[i], Omitted{name});
       continue;
     }
-    const Value value = sizes_.fitted(values[i], call.result(i));
+    const Value value =
+        std::ranges::count(call.misrecorded, i) > 0 ? values[i] : sizes_.fitted(values[i], call.result(i));
     if (aliases) {
       const bool of_list = call.has("tensors");
       const size_t place =

@@ -54,6 +54,8 @@ class Call {
 
   // Set by a lowering whose result is a view in other cases, but not in this one.
   mutable bool computes = false;
+  // Results that keep the type and shape that they are lowered to, since some versions of PyTorch record them wrongly.
+  mutable std::vector<size_t> misrecorded = {};
 
   Graph& graph() const { return *graph_pointer; }
   const TensorType& result(size_t position = 0) const;

@@ -79,8 +79,9 @@ void SizeReader::in_scope(const std::function<void()>& body) {
 // The export's sizes are simpler, but some hold only because PyTorch assumed that no size is 1.
 Value SizeReader::fitted(Value x, const TensorType& type) {
   Shape recorded = type.shape_of_value();
-  require(recorded.size() == x.rank(), "its result is [{}] here but [{}] in the export", join(x.shape()),
-          join(recorded));
+  require(recorded.size() == x.rank(),
+          "its result is [{}] here but [{}] in the export; reshape its argument to the sizes that it really has",
+          join(x.shape()), join(recorded));
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     const Expr own = x.size(axis);
     Expr& size = recorded[axis];

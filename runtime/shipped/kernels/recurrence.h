@@ -29,6 +29,7 @@ class Recurrence {
   static constexpr int kDeep = Config::kRowBytes / Tile::kDepthBytes / Config::kWarpsK;
   static constexpr int kStride = kColumns + 8;
   static constexpr bool kWeightsInRegisters = !kSame<Tile, FmaTile>;
+  static constexpr int kFewRows = 4;
   using Rows = SharedTile<16, Config::kRowBytes, 16>;
 
  public:
@@ -64,7 +65,8 @@ class Recurrence {
       if (step > first_) wait_for_peers(static_cast<uint32_t>(step - first_));
       step == 0 ? fill_state(start) : copy_state(out, direction_ == 0 ? time - 1 : time + 1);
       __syncthreads();
-      multiply(kept);
+      if constexpr (kWeightsInRegisters) multiply(kept);
+      if constexpr (!kWeightsInRegisters) batch_ - first_row_ <= kFewRows ? multiply_rows() : multiply(kept);
       __syncthreads();
       INGOT_EACH (i, kEach) {
         const float state = advance(i, given[i], own[i]);
@@ -174,6 +176,30 @@ class Recurrence {
       sums(warp() % Config::kWarpsK,
            Tile::row(Tile::own_row(value)))[warp() / Config::kWarpsK * 16 + Tile::column(value)] =
           chains[0][value] + chains[1][value];
+    }
+  }
+
+  // Without tensor cores, a tile's absent rows cost as much as its real ones. Here a lane takes part of one column.
+  INGOT_DEVICE void multiply_rows() const {
+    constexpr int kSharing = kWarpSize / 16;
+    constexpr int kChunks = Rows::kChunks / Config::kWarpsK;
+    const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+    const auto chunk_of = [](Rows rows, int row, int chunk, float (&to)[4]) {
+      memcpy(to, __builtin_assume_aligned(rows.start + Rows::offset(row, chunk), 16), 16);
+    };
+    for (int row = 0; row < batch_ - first_row_; ++row) {
+      float chains[4] = {};
+      INGOT_EACH (i, (kChunks + kSharing - 1) / kSharing) {
+        const int own = i * kSharing + lane / 16;
+        if (own >= kChunks) continue;
+        float state[4], weights[4];
+        chunk_of(state_rows(), row, warp() % Config::kWarpsK * kChunks + own, state);
+        chunk_of(weight_rows(warp() / Config::kWarpsK), lane % 16, warp() % Config::kWarpsK * kChunks + own, weights);
+        INGOT_EACH (e, 4) chains[e] += state[e] * weights[e];
+      }
+      float total = (chains[0] + chains[1]) + (chains[2] + chains[3]);
+      for (int lanes = 16; lanes < kWarpSize; lanes *= 2) total += of_partner(total, lanes);
+      if (lane < 16) sums(warp() % Config::kWarpsK, row)[warp() / Config::kWarpsK * 16 + lane] = total;
     }
   }
 

@@ -7,7 +7,7 @@ namespace {
 constexpr const char* kIntroduction = R"(# Operators
 
 Ingot lowers these {} ATen operators. Each name covers its overloads, its in-place form (`add_`), its `out=` form and,
-for a view, its copying form (`view_copy`). `item` is accepted where its result is an operand and not a size. A call
+for a view, its copying form (`view_copy`). `item`, `cond`, `while_loop`, `scan`, `map` and `vmap` work too. A call
 with an argument that Ingot does not handle is refused; [models.md](models.md) lists the refusals and the limits.
 
 This page is generated: `tools/bazel run //tests/frontends/operator_docs > docs/operators.md`.

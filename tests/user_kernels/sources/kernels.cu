@@ -12,6 +12,13 @@ extern "C" __global__ void accumulate(long long n, const float* x, const float* 
   if (flat_thread() < n) total[flat_thread()] += x[flat_thread()] + (bias != nullptr ? bias[flat_thread()] : 0);
 }
 
+__global__ void positives(int n, const float* x, float* kept, int* found) {
+  *found = 0;
+  for (int i = 0; i < n; ++i) {
+    if (x[i] > 0) kept[(*found)++] = x[i];
+  }
+}
+
 namespace demo {
 
 __global__ void negate(int n, const float* x, float* out) {

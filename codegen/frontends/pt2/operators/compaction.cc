@@ -30,6 +30,9 @@ Values unique(const Call& call, bool only_neighbours) {
     const bool is_left_out = !call.flag(flag) && result < call.results.size() && call.result(result).shape == Shape{0};
     return is_left_out ? constant(call.graph(), DType::kI64, {0}, 0.0) : value;
   };
+  for (size_t i = 1; i < call.results.size(); ++i) {
+    if (call.result(i).dtype != DType::kI64) call.misrecorded.push_back(i);
+  }
   return {move_axis(found.slices, 0, axis),
           if_wanted(1, "return_inverse", call.has("dim") ? found.inverse : reshape(found.inverse, x.shape())),
           if_wanted(2, "return_counts", found.counts)};
@@ -44,6 +47,8 @@ void add_compaction_operators(OperatorTable& table) {
   table.add_multiple("_unique _unique2 unique_dim", [](const Call& c) { return unique(c, false); });
   table.add_multiple("unique_consecutive unique_dim_consecutive", [](const Call& c) { return unique(c, true); });
   table.add("bincount", [](const Call& c) {
+    require(!c.has("weights") || is_float(c.result_dtype()),
+            "this PyTorch records weighted counts as integers; export with a later one, or use index_add");
     return count_by_value(c.self(), c.operand("weights", c.has("weights") ? DType::kF64 : DType::kI64, 1),
                           c.size("minlength", 0));
   });

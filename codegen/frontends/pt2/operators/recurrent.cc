@@ -54,6 +54,9 @@ Values layers(const Call& call, Cell cell) {
   }
   Values results = {transpose(x, 0, time)};
   for (const Values& states : last) results.push_back(concat(states, 0));
+  for (size_t i = 1; i < results.size(); ++i) {
+    if (call.result(i).shape.size() != results[i].rank()) call.misrecorded.push_back(i);
+  }
   return results;
 }
 
