@@ -8,10 +8,30 @@ import torch
 import transformers
 from field_workloads import Applied, Workload, on_images, on_padded_text, timm_model, torchvision_model
 
-TIMM = """convnext_tiny convnextv2_tiny efficientnet_b0 tf_efficientnetv2_s mobilenetv3_large_100 regnety_032 resnest50d
-res2net50_26w_4s ghostnet_100 repvgg_b0 swin_tiny_patch4_window7_224 beit_base_patch16_224 resmlp_12_224 poolformer_s12
-pvt_v2_b1 levit_128 mobilevit_s xcit_tiny_12_p16_224 dla34 resnetv2_50d_gn edgenext_small""".split()
-TORCHVISION = "vgg16 densenet121 googlenet shufflenet_v2_x1_0 squeezenet1_1".split()
+TIMM = [
+    "convnext_tiny",
+    "convnextv2_tiny",
+    "efficientnet_b0",
+    "tf_efficientnetv2_s",
+    "mobilenetv3_large_100",
+    "regnety_032",
+    "resnest50d",
+    "res2net50_26w_4s",
+    "ghostnet_100",
+    "repvgg_b0",
+    "swin_tiny_patch4_window7_224",
+    "beit_base_patch16_224",
+    "resmlp_12_224",
+    "poolformer_s12",
+    "pvt_v2_b1",
+    "levit_128",
+    "mobilevit_s",
+    "xcit_tiny_12_p16_224",
+    "dla34",
+    "resnetv2_50d_gn",
+    "edgenext_small",
+]
+TORCHVISION = ["vgg16", "densenet121", "googlenet", "shufflenet_v2_x1_0", "squeezenet1_1"]
 TEXT: dict[str, dict[str, Any]] = {
     "distilbert": {},
     "albert": {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072},

@@ -1,4 +1,4 @@
-"""What a released version wrote, or was written for, must keep working. Fix the product, never the files in v1 or v2."""
+"""What a release wrote, or was written for, must keep working. Fix the product, never the files in v1 or v2."""
 
 import subprocess
 import tarfile
@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 V1 = ROOT / "tests/compatibility/v1"
 V2 = ROOT / "tests/compatibility/v2"
+BUILD = "g++ -std=c++17 -shared -fPIC frozen.cpp -o libfrozen.so -ldl -pthread"
 EXPECTED = load_file(V1 / "expected.safetensors")
 
 
@@ -35,8 +36,7 @@ def test_a_c99_program_with_the_old_header_runs_a_new_library(old_bundle, tmp_pa
 
 
 def test_an_old_bundle_builds_and_the_tool_packs_inspects_and_runs_it(old_bundle):
-    build = "g++ -std=c++17 -shared -fPIC frozen.cpp -o libfrozen.so -ldl -pthread"
-    subprocess.run(build.split(), cwd=old_bundle, check=True)
+    subprocess.run(BUILD.split(), cwd=old_bundle, check=True)
     ingot("pack", old_bundle, V1 / "checkpoint.safetensors", "-o", old_bundle / "packed")
     assert (old_bundle / "packed").read_bytes() == (old_bundle / "weights.safetensors").read_bytes()
     assert "scores  f32[s0, 4]" in ingot("inspect", old_bundle).stdout
@@ -48,7 +48,7 @@ def test_a_version_2_program_runs_its_own_bundle_and_a_new_one(tmp_path):
     with tarfile.open(V2 / "bundle.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     old, new, client = tmp_path / "bundle", tmp_path / "new", tmp_path / "client"
-    subprocess.run("g++ -std=c++17 -shared -fPIC frozen.cpp -o libfrozen.so -ldl -pthread".split(), cwd=old, check=True)
+    subprocess.run(BUILD.split(), cwd=old, check=True)
     ingot("compile", f"add={V2}/add.pt2", f"large={V2}/large.pt2", "-o", new, "--name", "frozen", "--target", "host")
     flags = ["-std=c99", "-pedantic-errors", "-Wall", "-Werror", f"-I{old}/include"]
     subprocess.run(["gcc", *flags, V2 / "client.c", "-o", client, "-ldl"], check=True)

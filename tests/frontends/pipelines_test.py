@@ -342,7 +342,7 @@ def test_random_numbers_have_their_distributions_and_differ(tmp_path, target):
     got = bundle(weights)
     uniform, normal, other, coins, integers, *choices, order = (got[f"output_{i}"] for i in range(9))
     assert (
-        0 <= uniform.min()
+        uniform.min() >= 0
         and uniform.max() < 1
         and (uniform.sort()[0] - torch.linspace(0, 1, 20_000)).abs().max() < 0.015
     )

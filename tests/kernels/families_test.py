@@ -4,8 +4,8 @@ import math
 
 import pytest
 import torch
-from harness import Bundle, assert_close, export, ingot
 from family_cases import PORTABLE, ties
+from harness import Bundle, assert_close, export, ingot
 from torch import nn
 from torch.nn import functional
 

@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 import torch
-from harness import TOOL, Bundle, output_of
+import torchvision
 from family_cases import PORTABLE
+from harness import TOOL, Bundle, output_of
 from row_cases import backward_inputs, forward, layer_norm_backward
 from torch.nn import functional
 
@@ -38,7 +39,20 @@ def convolutions(x, dense, depthwise):
     return functional.conv2d(functional.conv2d(x, dense, padding=1).relu(), depthwise, stride=2, groups=72)
 
 
+def recurrent(dtype, batch):
+    return torch.nn.LSTM(8, 72, bidirectional=True).to(dtype), [torch.randn(5, batch, 8).to(dtype)]
+
+
+def routines(boxes, scores, images, matrices):
+    kept = torch.ops.torchvision.nms(boxes.cumsum(1), scores, 0.4)
+    pooled = torchvision.ops.roi_align(images, functional.pad(boxes.cumsum(1)[kept] * 5, (1, 0)), 3)
+    return pooled, torch.linalg.inv(matrices), torch.linalg.cholesky(matrices @ matrices.mT + torch.eye(37))
+
+
 TENSOR_CORES = {
+    "recurrence": lambda: recurrent(torch.float16, 19),
+    "exact_recurrence": lambda: recurrent(torch.float32, 19),
+    "routines": lambda: (routines, [torch.rand(shape) for shape in ((131, 4), (131,), (1, 5, 9, 11), (3, 37, 37))]),
     "gemm": lambda: (gemms, halves((203, 1096), (1, 1096), (77, 1096), (1100, 1096))),
     "attention": lambda: (attention, halves((1, 4, 301, 64), (1, 2, 301, 64), (1, 2, 301, 64))),
     "masked_attention": lambda: (masked_attention, halves(*[(1, 2, 301, 64)] * 3)),

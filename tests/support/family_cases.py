@@ -21,7 +21,7 @@ def sorts():
         return [torch.sort(x, stable=True, descending=i % 2 == 1).indices for i, x in enumerate(xs)]
 
     shapes = [(5, 77), (3, 129), (2, 1001), (2, 4096), (2, 4097), (1, 21013), (2, 2500), (1, 9001), (1, 5000)]
-    types = "float32 float16 int32 bfloat16 float16 float32 float64 int8 int64".split()
+    types = ["float32", "float16", "int32", "bfloat16", "float16", "float32", "float64", "int8", "int64"]
     return function, [ties(*shape, dtype=getattr(torch, name)) for shape, name in zip(shapes, types, strict=True)]
 
 

@@ -14,6 +14,7 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -85,12 +86,13 @@ def main() -> int:
     options = parser.parse_args()
     tools = [tool_at(options.revision), ROOT / ".build/ingot"]
     corpus = exported_corpus()
-    models = {name: [f"{name}.pt2", *flags] for name, flags in json.loads((corpus / "flags.json").read_text()).items()}
-    cases = [(name, on) for name in models | PLANS for on in TARGETS if fnmatch.fnmatch(f"{name}/{on}", options.match)]
+    flags = json.loads((corpus / "flags.json").read_text())
+    inputs: dict[str, Any] = {name: [f"{name}.pt2", *own] for name, own in flags.items()} | PLANS
+    cases = [(name, on) for name in inputs for on in TARGETS if fnmatch.fnmatch(f"{name}/{on}", options.match)]
 
     def differences(case: tuple[str, str]) -> tuple[int, list[str]]:
         name, target = case
-        old, new = (generated_sources(tool, corpus, (models | PLANS)[name], target, name in PLANS) for tool in tools)
+        old, new = (generated_sources(tool, corpus, inputs[name], target, name in PLANS) for tool in tools)
         paths = [path for path in sorted(old | new) if not (options.kernels_only and path.startswith("model."))]
         reports = []
         for path in paths:

@@ -1,7 +1,7 @@
 #include "codegen/graph/math/convolution.h"
 
-#include "codegen/support/error.h"
 #include <algorithm>
+#include "codegen/support/error.h"
 
 namespace ingot {
 namespace {

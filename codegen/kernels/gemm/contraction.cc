@@ -27,10 +27,10 @@ Contraction of_convolution(const Graph& graph, const Node& node, const op::Conv&
           .b = operand::Filters{node.inputs[1], geometry.groups},
           .batches = geometry.groups,
           .rows = element_count(without_last(node.shape, 1)),
-.columns = floor_div(node.shape.back(), geometry.groups),
-.depth = element_count(taps) * filters.shape.back(),
+          .columns = floor_div(node.shape.back(), geometry.groups),
+          .depth = element_count(taps) * filters.shape.back(),
           .taps = element_count(taps),
-.batches_share_rows = true};
+          .batches_share_rows = true};
 }
 
 }  // namespace
@@ -41,7 +41,8 @@ Contraction contraction_of(const Graph& graph, NodeId id) {
 }
 
 std::string epilogue_function(KernelBuilder& builder, const Group& group, const Contraction& contraction, int sums) {
-  return epilogue_function(builder, group, contraction.batches, contraction.rows, contraction.columns, sums, contraction.batches_share_rows);
+  return epilogue_function(builder, group, contraction.batches, contraction.rows, contraction.columns, sums,
+                           contraction.batches_share_rows);
 }
 
 }  // namespace ingot

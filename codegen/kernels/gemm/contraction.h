@@ -7,8 +7,6 @@
 
 namespace ingot {
 
-
-
 // result[batch, row, column] is the sum over the depth of a[batch, row, :] * b[batch, column, :].
 struct Contraction {
   std::string_view kind;  // "gemm" or "conv"

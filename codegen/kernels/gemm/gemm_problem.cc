@@ -26,12 +26,11 @@ std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& gr
     const int64_t most = std::min(band.most, range.high);
     const bool has_example = usual_rows > below && usual_rows <= most;
     const int64_t rows = std::clamp(has_example ? std::max(usual_rows, band.typical) : band.typical, range.low, most);
-    problems.push_back(
-        {usual(contraction.batches), rows, usual(contraction.columns), usual(steps), most,
-         steps.range().low,
-         fmt::format("{} {} batch={} m={} n={} k={} epilogue={}", family,
-                     lowering.graph[group.anchor.value_or(0)].dtype, usual(contraction.batches), rows,
-                     usual(contraction.columns), usual(steps) * step_depth, group.members.size())});
+    problems.push_back({usual(contraction.batches), rows, usual(contraction.columns), usual(steps), most,
+                        steps.range().low,
+                        fmt::format("{} {} batch={} m={} n={} k={} epilogue={}", family,
+                                    lowering.graph[group.anchor.value_or(0)].dtype, usual(contraction.batches), rows,
+                                    usual(contraction.columns), usual(steps) * step_depth, group.members.size())});
   }
   return problems;
 }

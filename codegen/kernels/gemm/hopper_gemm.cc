@@ -17,11 +17,14 @@ class HopperContraction {
         slices_(count_slices()) {}
 
   void add_launches() const {
-    const std::string family = fmt::format("{}{}", is_half(contraction_.operands) ? "" : "wgmma_tf32_", contraction_.kind);
+    const std::string family =
+        fmt::format("{}{}", is_half(contraction_.operands) ? "" : "wgmma_tf32_", contraction_.kind);
     for_each_gemm_launch(
         lowering_, group_, contraction_, family, slices_ * slice_depth_,
         [&](const GemmProblem& problem) { return gemm_candidates(problem, window_facts(), lowering_.plan.target); },
-        [&](const GemmConfig& config, const std::string& problem, Expr condition) { add_launch(config, problem, condition); });
+        [&](const GemmConfig& config, const std::string& problem, Expr condition) {
+          add_launch(config, problem, condition);
+        });
   }
 
  private:
@@ -42,7 +45,8 @@ class HopperContraction {
     const int64_t halo = (taps - 1) * tap_rows();
     if (windows_->geometry.stride.back() != 1 || halo > kLargestHalo) return WindowFacts{slices_};
     const int64_t width = std::max<int64_t>(lowering_.example(windows_->positions.back()), 1);
-    return WindowFacts{slices_, static_cast<int>(taps), static_cast<int>(halo), static_cast<double>(halo) / static_cast<double>(width)};
+    return WindowFacts{slices_, static_cast<int>(taps), static_cast<int>(halo),
+                       static_cast<double>(halo) / static_cast<double>(width)};
   }
 
   std::string config_declaration(const GemmConfig& config) const {
@@ -79,14 +83,17 @@ class HopperContraction {
     if (config.shared_taps > 1) {
       const Expr kept = windows_->positions.back();
       lines = {kept + (config.shared_taps - 1) * tap_rows(), kept};
-      tiled.rows = lowering_.graph[windows_->node].shape[0] * element_count(without_last(windows_->positions, 1)) * lines[0];
+      tiled.rows =
+          lowering_.graph[windows_->node].shape[0] * element_count(without_last(windows_->positions, 1)) * lines[0];
     }
-    std::vector<Expr> sizes = {tiled.batches, tiled.rows, tiled.columns, floor_div(tiled.steps(depth), config.shared_taps)};
+    std::vector<Expr> sizes = {tiled.batches, tiled.rows, tiled.columns,
+                               floor_div(tiled.steps(depth), config.shared_taps)};
     sizes.insert(sizes.end(), lines.begin(), lines.end());
 
     KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
     const std::string a = tile_reader(builder, contraction_.a, {config.rows_a, depth, config.shared_taps});
-    const std::string b = tile_reader(builder, contraction_.b, {config.tile_n / config.multicast, depth, config.shared_taps});
+    const std::string b =
+        tile_reader(builder, contraction_.b, {config.tile_n / config.multicast, depth, config.shared_taps});
     CodeWriter& out = builder.body();
     out.line("const auto epilogue = {};", epilogue_function(builder, group_, contraction_, contraction_.lanes()));
     out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);",
@@ -115,6 +122,8 @@ class HopperContraction {
 
 }  // namespace
 
-void generate_hopper_gemm(const Lowering& lowering, const Group& group) { HopperContraction(lowering, group).add_launches(); }
+void generate_hopper_gemm(const Lowering& lowering, const Group& group) {
+  HopperContraction(lowering, group).add_launches();
+}
 
 }  // namespace ingot

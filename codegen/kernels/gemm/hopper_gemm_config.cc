@@ -44,7 +44,8 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   const auto steps = static_cast<double>(ceil_div(problem.steps, config.split_k));
 
   const double slabs = config.tile_m / 64.0;
-  const double multiply = 1.2 * slices * config.shared_taps * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
+  const double multiply =
+      1.2 * slices * config.shared_taps * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
   const double rows_copied = std::min<double>(config.rows_a, static_cast<double>(problem.rows));
   const double bytes = (rows_copied + static_cast<double>(config.shared_taps * config.tile_n) / config.multicast) * 128;
   const double copy =
@@ -58,7 +59,8 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   const double tile =
       config.ping_pong || paired ? std::max(steps * step, (steps * step + epilogue) / 2) : steps * step + epilogue;
   const double products = (waves - 1) * tile + steps * step;
-  const double streaming = static_cast<double>(problem.columns * problem.steps * config.shared_taps) * 128 / rates.bytes_per_cycle_of_memory;
+  const double streaming =
+      static_cast<double>(problem.columns * problem.steps * config.shared_taps) * 128 / rates.bytes_per_cycle_of_memory;
   // A kernel that fills its multiprocessors keeps the next from starting early, and a cluster starts more slowly.
   const double start = (config.shares_multiprocessor ? 0 : 600) + (config.multicast > 1 ? 1500 : 0);
   return start + std::max(products, streaming) + std::min(products, streaming) / 4 + epilogue;
@@ -72,7 +74,8 @@ std::string GemmConfig::name() const {
                      shares_multiprocessor ? "_half" : "", shared_taps > 1 ? "_halo" : "");
 }
 
-std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows, const Target& target) {
+std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows,
+                                        const Target& target) {
   std::vector<GemmConfig> all;
   for (const int tile_m : {64, 128}) {
     for (const int tile_n : {32, 64, 96, 128}) {
@@ -99,17 +102,21 @@ std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::o
   GemmProblem with_halo = problem;
   with_halo.rows += static_cast<int64_t>(facts.padding_share * static_cast<double>(problem.rows));
   with_halo.steps /= facts.shared_taps;
-  const auto as_seen_by = [&](const GemmConfig& config) -> const GemmProblem& { return config.shared_taps > 1 ? with_halo : problem; };
+  const auto as_seen_by = [&](const GemmConfig& config) -> const GemmProblem& {
+    return config.shared_taps > 1 ? with_halo : problem;
+  };
   for (size_t i = 0, count = all.size(); facts.shared_taps > 1 && i < count; ++i) {
     if (all[i].split_k == 1) all.emplace_back(GemmConfig(all[i])).shared_taps = facts.shared_taps;
   }
 
   std::vector<GemmConfig> usable;
   for (GemmConfig config : all) {
-    const bool wasteful = config.tile_m * config.multicast > 64 && problem.most_rows <= config.tile_m * config.multicast / 2;
+    const bool wasteful =
+        config.tile_m * config.multicast > 64 && problem.most_rows <= config.tile_m * config.multicast / 2;
     if (!wasteful && fit_stages(config, as_seen_by(config), facts.halo, target)) usable.push_back(config);
   }
-  std::ranges::stable_sort(usable, {}, [&](const GemmConfig& config) { return estimate(as_seen_by(config), config, facts.slices, target); });
+  std::ranges::stable_sort(
+      usable, {}, [&](const GemmConfig& config) { return estimate(as_seen_by(config), config, facts.slices, target); });
   return usable;
 }
 

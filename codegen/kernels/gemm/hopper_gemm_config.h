@@ -41,6 +41,7 @@ struct WindowFacts {
 };
 
 // Those that can serve the problem, the most promising first.
-std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows, const Target& target);
+std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows,
+                                        const Target& target);
 
 }  // namespace ingot

@@ -34,14 +34,15 @@ constexpr WarpGemmConfig kConfigs[] = {
 
 // Plain multiply-adds need more warps to keep busy, and have more registers in operands.
 constexpr WarpGemmConfig kExactConfigs[] = {
-    {16, 16, 256, 1, 1, 4}, {16, 32, 256, 1, 1, 8}, {32, 32, 256, 1, 1, 8}, {64, 32, 256, 1, 1, 8},
+    {16, 16, 256, 1, 1, 4}, {16, 32, 256, 1, 1, 8},  {32, 32, 256, 1, 1, 8},  {64, 32, 256, 1, 1, 8},
     {64, 64, 128, 1, 2, 4}, {128, 32, 128, 2, 1, 2}, {128, 64, 128, 2, 2, 2}, {128, 128, 128, 2, 4, 1},
 };
 
 double rounded_up(int64_t a, int64_t b) { return std::ceil(static_cast<double>(a) / static_cast<double>(b)); }
 
 // In cycles: the slowest of the tensor cores, shared memory, L2 and L2's latency.
-double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_t depth_bytes, const WarpMatrixRates& rates, const Target& target) {
+double estimate(const GemmProblem& problem, const WarpGemmConfig& config, int64_t depth_bytes,
+                const WarpMatrixRates& rates, const Target& target) {
   const double tiles = static_cast<double>(problem.batches) * rounded_up(problem.rows, config.tile_m) *
                        rounded_up(problem.columns, config.tile_n);
   const double tiles_each = std::ceil(tiles / target.multiprocessors);
@@ -86,8 +87,8 @@ std::vector<WarpGemmConfig> candidates(const GemmProblem& problem, DType operand
   return configs;
 }
 
-void add_launch(const Lowering& lowering, const Group& group, const Contraction& contraction,
-                bool exact, const WarpGemmConfig& config, const std::string& problem, Expr condition) {
+void add_launch(const Lowering& lowering, const Group& group, const Contraction& contraction, bool exact,
+                const WarpGemmConfig& config, const std::string& problem, Expr condition) {
   KernelBuilder builder(lowering, layer_of(lowering.graph, group));
   CodeWriter& out = builder.body();
   out.lines(local_config(contraction.operands, {{"kTileM", config.tile_m},
@@ -102,8 +103,8 @@ void add_launch(const Lowering& lowering, const Group& group, const Contraction&
   out.line("const auto a = {};", chunk_function(builder, node_of(contraction.a), {{"batch", contraction.batches}}));
   out.line("const auto b = {};", chunk_function(builder, node_of(contraction.b), {{"batch", contraction.batches}}));
   out.line("const auto epilogue = {};", epilogue_function(builder, group, contraction, contraction.lanes()));
-  out.line("WarpGemm<Config, Index{}>({}, {}, {}).run(a, b, epilogue);", exact ? ", FmaTile" : "", builder.text(contraction.rows),
-           builder.text(contraction.columns),
+  out.line("WarpGemm<Config, Index{}>({}, {}, {}).run(a, b, epilogue);", exact ? ", FmaTile" : "",
+           builder.text(contraction.rows), builder.text(contraction.columns),
            builder.text(floor_div(contraction.depth, chunk_elements(contraction.operands))));
   builder.add_launch({.family = (exact ? "fma_gemm_" : "warp_gemm_") + config.name(),
                       .header = "warp_gemm.h",
@@ -113,7 +114,7 @@ void add_launch(const Lowering& lowering, const Group& group, const Contraction&
                       .shared_bytes = config.shared_bytes(),
                       .blocks_per_multiprocessor = 1,
                       .flops = contraction.flops(),
-.arithmetic = exact ? Arithmetic::kScalar : tensor_arithmetic(contraction.operands),
+                      .arithmetic = exact ? Arithmetic::kScalar : tensor_arithmetic(contraction.operands),
                       .problem = problem});
 }
 
@@ -123,8 +124,11 @@ void generate_warp_gemm(const Lowering& lowering, const Group& group, bool tf32)
   const Contraction contraction = contraction_of(lowering.graph, group.anchor.value_or(0));
   const bool exact = contraction.operands == DType::kF32 && !tf32;
   const char* family = exact ? "fma_gemm" : (is_half(contraction.operands) ? "warp_gemm" : "tf32_gemm");
-  for_each_gemm_launch(lowering, group, contraction, family, kStepDepth,
-      [&](const GemmProblem& problem) { return candidates(problem, contraction.operands, exact, lowering.plan.target); },
+  for_each_gemm_launch(
+      lowering, group, contraction, family, kStepDepth,
+      [&](const GemmProblem& problem) {
+        return candidates(problem, contraction.operands, exact, lowering.plan.target);
+      },
       [&](const WarpGemmConfig& config, const std::string& problem, Expr condition) {
         add_launch(lowering, group, contraction, exact, config, problem, condition);
       });

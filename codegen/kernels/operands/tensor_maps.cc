@@ -16,7 +16,9 @@ std::optional<Expr> merged_stride(const Strided& layout, const Shape& shape, siz
 StridedSource copyable_source(const Graph& graph, NodeId id, size_t merged_axes) {
   const StridedSource source = strided_source(graph, id);
   const Shape& shape = graph[id].shape;
-  const auto aligned = [&](Expr elements) { return provably_divisible(elements, 16 / byte_size(graph[id].dtype)) && provably_non_negative(elements); };
+  const auto aligned = [&](Expr elements) {
+    return provably_divisible(elements, 16 / byte_size(graph[id].dtype)) && provably_non_negative(elements);
+  };
   bool fits = aligned(source.layout.start) && source.layout.strides.back() == 1 &&
               merged_stride(source.layout, shape, merged_axes);
   for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {

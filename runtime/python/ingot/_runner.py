@@ -33,7 +33,7 @@ class Runner:
         return Entry(find_signature(self._signatures, name), self._call)
 
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any], entry: str | None = None) -> tuple[Shape, ...] | None:
-        """Runs into contiguous arrays that the caller owns. If a size depends on data, it waits, and gives the real shapes."""
+        """Runs into the caller's contiguous arrays. If a size depends on data, it waits and gives the real shapes."""
         signature = self._signature if entry is None else find_signature(self._signatures, entry)
         if len(outputs) != len(signature.output_names):
             raise TypeError(f"the model gives {signature.output_names}, and got {len(outputs)} outputs")

@@ -148,10 +148,11 @@ INGOT_DEVICE void prefetch_box(const TensorMap& map, int x, int y, int z) {
   asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(x), "r"(y), "r"(z));
 }
 
-#define INGOT_COPY_WINDOWS(RANK, CORNER, TAP, ...)                                                         \
-  asm volatile("cp.async.bulk.tensor." RANK ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes" \
-               " [%0], [%1, {%3, " CORNER ", %4}], [%2], {" TAP "};" ::"r"(to),                           \
-               "l"(&map), "r"(landed.address), "r"(channel), "r"(image), __VA_ARGS__                      \
+#define INGOT_COPY_WINDOWS(RANK, CORNER, TAP, ...)                                   \
+  asm volatile("cp.async.bulk.tensor." RANK                                          \
+               ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes"         \
+               " [%0], [%1, {%3, " CORNER ", %4}], [%2], {" TAP "};" ::"r"(to),      \
+               "l"(&map), "r"(landed.address), "r"(channel), "r"(image), __VA_ARGS__ \
                : "memory")
 
 // One tap of consecutive convolution windows, the first of which starts at `corner` of the image.

@@ -72,7 +72,8 @@ struct WindowTiles {
         offset[i] = static_cast<uint16_t>(tap % self.axes[i].taps * self.axes[i].dilation);
         tap /= self.axes[i].taps;
       }
-      copy_windows(to, landed, self.map, group * self.channels_in_group + self.steps.channel(step), pixel, corner, offset);
+      copy_windows(to, landed, self.map, group * self.channels_in_group + self.steps.channel(step), pixel, corner,
+                   offset);
     };
   }
 };

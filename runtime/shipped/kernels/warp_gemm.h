@@ -9,9 +9,9 @@
 //   kSharedBytes                 what the launch provides
 #pragma once
 
+#include "fma_tile.h"
 #include "tile_order.h"
 #include "warp_tiles.h"
-#include "fma_tile.h"
 
 namespace ingot_device {
 
@@ -136,7 +136,8 @@ class WarpGemm {
     decltype(load_left(0)) left[kDown];
     INGOT_EACH (i, kDown) left[i] = load_left(i);
     INGOT_EACH (j, kAcross) {
-      const auto right = Tile::template load_right<Element>(tile_b(slot).template place<Tile>(j * kWarpsN + warp_n(), depth));
+      const auto right =
+          Tile::template load_right<Element>(tile_b(slot).template place<Tile>(j * kWarpsN + warp_n(), depth));
       INGOT_EACH (i, kDown) Tile::template multiply<Element>(sums[i][j], left[i], right);
     }
   }

@@ -22,12 +22,12 @@ struct WgmmaAtoms;
     using FromShared = gmma::MMA_64x##N##x16_F32##TYPES##_SS<gmma::Major::K, gmma::Major::K>;     \
     using FromRegisters = gmma::MMA_64x##N##x16_F32##TYPES##_RS<gmma::Major::K, gmma::Major::MN>; \
   };
-#define INGOT_WGMMA_WIDTH(N) \
-  INGOT_WGMMA(f16, F16F16, N) \
-  INGOT_WGMMA(bf16, BF16BF16, N) \
-  template <> \
-  struct WgmmaAtoms<float, N> { \
-    using FromShared = gmma::MMA_64x##N##x8_F32TF32TF32_SS_TN<>; \
+#define INGOT_WGMMA_WIDTH(N)                                        \
+  INGOT_WGMMA(f16, F16F16, N)                                       \
+  INGOT_WGMMA(bf16, BF16BF16, N)                                    \
+  template <>                                                       \
+  struct WgmmaAtoms<float, N> {                                     \
+    using FromShared = gmma::MMA_64x##N##x8_F32TF32TF32_SS_TN<>;    \
     using FromRegisters = gmma::MMA_64x##N##x8_F32TF32TF32_RS_TN<>; \
   };
 INGOT_WGMMA_WIDTH(32)

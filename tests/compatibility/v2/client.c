@@ -71,7 +71,8 @@ int main(int argc, char** argv) {
   memcpy(&entry, &symbol, sizeof entry);
   api = entry();
   EXPECT(api->version >= 2 && api->entry_count == 2 && strcmp(api->entries[1].name, "large") == 0);
-  EXPECT(api->entries[1].input_count == 0 && api->entries[1].has_counted_outputs && !api->entries[0].has_counted_outputs);
+  EXPECT(api->entries[1].input_count == 0 && api->entries[1].has_counted_outputs &&
+         !api->entries[0].has_counted_outputs);
   weights.path = argv[2];
   OK(api->model_create(0, &weights, &model));
   for (i = 0; i < 3; ++i) OK(api->runner_create(model, NULL, &runners[i]));
