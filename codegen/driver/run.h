@@ -1,6 +1,7 @@
 // Runs a bundle on tensors from files.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
