@@ -49,8 +49,10 @@ def time_peer(name: str, mode: str) -> Callable[[], Results]:
         model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         inputs = (inputs[0].to(memory_format=torch.channels_last), *inputs[1:])
     peer = torch.compile(model, dynamic=False) if mode == "compile" else model
-    replay = captured(functools.partial(peer, *inputs))
-    return lambda: {"graph": latency(replay, 40)}
+    call = functools.partial(peer, *inputs)
+    call()
+    # The call keeps the weights alive, which a graph does not.
+    return lambda: {"graph": latency(captured(call), 40)}
 
 
 def print_table(results: Results) -> None:

@@ -85,12 +85,15 @@ std::vector<bool> choose_realized(const Graph& graph, const Claims& claims, bool
   }
   const std::vector<Demand> demand = count_demand(graph, realized);
 
+  const std::vector<std::vector<NodeId>> users = graph.users();
   std::vector<Cost> costs(graph.size());
   IndexLengths lengths(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
     const Node& node = graph[id];
-    if (lengths.add(id, realized) || turns_looked_up_rows(graph, id, costs)) {
+    const bool is_only_reduced =
+        !users[id].empty() && std::ranges::all_of(users[id], [&](NodeId user) { return graph[user].is<op::Reduce>(); });
+    if (lengths.add(id, realized) || (!is_only_reduced && turns_looked_up_rows(graph, id, costs))) {
       realized[node.inputs[0]] = true;
       costs[node.inputs[0]] = kLoad;
     }

@@ -24,15 +24,16 @@ std::optional<RecurrenceConfig> config_for(const Node& node, const Target& targe
   const int row_bytes = (static_cast<int>(width) * byte_size(node.dtype) + 255) / 256 * 256;
   for (const int units : is_half(node.dtype) ? std::vector{32, 16} : std::vector{16, 32}) {
     const int tiles = gates * units / 16;
-    const int warps_k = static_cast<int>(std::bit_floor(static_cast<unsigned>(kMostWarps / tiles)));
+    const int across = is_half(node.dtype) ? tiles : 1;
+    const int warps_k = static_cast<int>(std::bit_floor(static_cast<unsigned>(kMostWarps / across)));
     const int weight_bytes = tiles * 16 * row_bytes;
     const int shared_bytes =
         warps_k * 16 * (tiles * 16 + 8) * 4 + 16 * row_bytes + (is_half(node.dtype) ? 0 : weight_bytes);
     const int peers = static_cast<int>((width + units - 1) / units);
     const bool fits =
-        weight_bytes * kMostWarps <= kRegisterBytes * tiles * warps_k && shared_bytes < target.shared_bytes;
+        weight_bytes * kMostWarps <= kRegisterBytes * across * warps_k && shared_bytes < target.shared_bytes;
     if (fits && peers <= kMostPeers)
-      return RecurrenceConfig{units, tiles * warps_k, warps_k, row_bytes, shared_bytes, peers};
+      return RecurrenceConfig{units, across * warps_k, warps_k, row_bytes, shared_bytes, peers};
   }
   return std::nullopt;
 }

@@ -6,7 +6,7 @@
 //   kCell, kGates  0 for tanh, 1 for relu, 2 for a GRU and 3 for an LSTM, and how many gates that has
 //   kWidth         the state's
 //   kUnits         those that one block computes
-//   kWarpsK        warps that share the depth of 16 columns
+//   kWarpsK        warps that share the depth of 16 columns, or in float32 of them all
 //   kRowBytes      a row of the state in shared memory
 #pragma once
 
@@ -23,13 +23,13 @@ class Recurrence {
   static constexpr int kUnits = Config::kUnits;
   static constexpr int kGates = Config::kGates;
   static constexpr int kColumns = kGates * kUnits;
-  static constexpr int kThreads = kColumns / 16 * Config::kWarpsK * kWarpSize;
+  static constexpr bool kWeightsInRegisters = sizeof(Element) == 2;
+  static constexpr int kThreads = (kWeightsInRegisters ? kColumns / 16 : 1) * Config::kWarpsK * kWarpSize;
   static constexpr int kPeers = (kWidth + kUnits - 1) / kUnits;
   static constexpr int kEach = (16 * kUnits + kThreads - 1) / kThreads;
   static constexpr int kDeep = Config::kRowBytes / Tile::kDepthBytes / Config::kWarpsK;
   static constexpr int kStride = kColumns + 8;
-  static constexpr bool kWeightsInRegisters = !kSame<Tile, FmaTile>;
-  static constexpr int kFewRows = 4;
+  static constexpr int kFewRows = 3;
   using Rows = SharedTile<16, Config::kRowBytes, 16>;
 
  public:
@@ -66,7 +66,7 @@ class Recurrence {
       step == 0 ? fill_state(start) : copy_state(out, direction_ == 0 ? time - 1 : time + 1);
       __syncthreads();
       if constexpr (kWeightsInRegisters) multiply(kept);
-      if constexpr (!kWeightsInRegisters) batch_ - first_row_ <= kFewRows ? multiply_rows() : multiply(kept);
+      if constexpr (!kWeightsInRegisters) multiply_exactly();
       __syncthreads();
       INGOT_EACH (i, kEach) {
         const float state = advance(i, given[i], own[i]);
@@ -169,8 +169,7 @@ class Recurrence {
     float chains[2][Tile::kValues] = {};
     INGOT_EACH (k, kDeep) {
       const auto left = Tile::template load_left<Element>(state_rows().template place<Tile>(0, depth_of(k)));
-      if constexpr (kWeightsInRegisters) Tile::template multiply<Element>(chains[k % 2], left, kept[k]);
-      if constexpr (!kWeightsInRegisters) Tile::template multiply<Element>(chains[k % 2], left, right_of(k));
+      Tile::template multiply<Element>(chains[k % 2], left, kept[k]);
     }
     INGOT_EACH (value, Tile::kValues) {
       sums(warp() % Config::kWarpsK,
@@ -179,28 +178,39 @@ class Recurrence {
     }
   }
 
-  // Without tensor cores, a tile's absent rows cost as much as its real ones. Here a lane takes part of one column.
-  INGOT_DEVICE void multiply_rows() const {
-    constexpr int kSharing = kWarpSize / 16;
+  // Without tensor cores, a warp takes part of the depth for all the columns, and a lane `Each` rows of some of them.
+  template <int RowLanes, int Each>
+  static INGOT_DEVICE void multiply_exactly(int first_row) {
+    constexpr int kColumnLanes = kWarpSize / RowLanes;
+    constexpr int kOwnColumns = (kColumns + kColumnLanes - 1) / kColumnLanes;
     constexpr int kChunks = Rows::kChunks / Config::kWarpsK;
     const int lane = static_cast<int>(threadIdx.x % kWarpSize);
-    const auto chunk_of = [](Rows rows, int row, int chunk, float (&to)[4]) {
-      memcpy(to, __builtin_assume_aligned(rows.start + Rows::offset(row, chunk), 16), 16);
-    };
-    for (int row = 0; row < batch_ - first_row_; ++row) {
-      float chains[4] = {};
-      INGOT_EACH (i, (kChunks + kSharing - 1) / kSharing) {
-        const int own = i * kSharing + lane / 16;
-        if (own >= kChunks) continue;
-        float state[4], weights[4];
-        chunk_of(state_rows(), row, warp() % Config::kWarpsK * kChunks + own, state);
-        chunk_of(weight_rows(warp() / Config::kWarpsK), lane % 16, warp() % Config::kWarpsK * kChunks + own, weights);
-        INGOT_EACH (e, 4) chains[e] += state[e] * weights[e];
+    const auto own_row = [&](int i) { return first_row + lane % RowLanes + i * RowLanes; };
+    const auto own_column = [&](int j) { return lane / RowLanes + j * kColumnLanes; };
+    float totals[Each][kOwnColumns] = {};
+    for (int chunk = warp() * kChunks; chunk < (warp() + 1) * kChunks; ++chunk) {
+      const auto read = [&](Rows rows, int row) {
+        return load<4>(reinterpret_cast<const float*>(rows.start + Rows::offset(row, chunk)));
+      };
+      Pack<float, 4> states[Each];
+      INGOT_EACH (i, Each) states[i] = read(state_rows(), own_row(i));
+      INGOT_EACH (j, kOwnColumns) {
+        const int column = min_of(own_column(j), kColumns - 1);
+        const Pack<float, 4> weights = read(weight_rows(column / 16), column % 16);
+        INGOT_EACH (n, 4 * Each)
+          totals[n % Each][j] = fmaf(states[n % Each].at[n / Each], weights.at[n / Each], totals[n % Each][j]);
       }
-      float total = (chains[0] + chains[1]) + (chains[2] + chains[3]);
-      for (int lanes = 16; lanes < kWarpSize; lanes *= 2) total += of_partner(total, lanes);
-      if (lane < 16) sums(warp() % Config::kWarpsK, row)[warp() / Config::kWarpsK * 16 + lane] = total;
     }
+    INGOT_EACH (n, Each * kOwnColumns) {
+      if (own_column(n / Each) < kColumns)
+        sums(warp(), own_row(n % Each))[own_column(n / Each)] = totals[n % Each][n / Each];
+    }
+  }
+
+  // A tile's absent rows would cost as much as its real ones.
+  INGOT_DEVICE void multiply_exactly() const {
+    if (batch_ - first_row_ > kFewRows) return multiply_exactly<4, 4>(0);
+    for (int row = 0; row < batch_ - first_row_; ++row) multiply_exactly<1, 1>(row);
   }
 
   static INGOT_DEVICE float squashed(float x) { return kWeightsInRegisters ? quick::tanh(x) : op::tanh(x); }
