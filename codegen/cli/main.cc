@@ -50,7 +50,7 @@ void add_compile(CLI::App& app) {
       add_command(app, "compile", "Turn a model into a bundle, and build its library", compile_command);
   parser
       ->add_option("input", options->inputs,
-                   "The .pt2 that torch.export.save wrote, or a plan.toml; NAME=FILE for each of several entries")
+                   "A .pt2 from torch.export.save, an .onnx, or a plan.toml; NAME=FILE for each of several entries")
       ->required();
   parser->add_option("-o,--output", options->output, "The bundle's folder")->required();
   add_model_options(*parser, options->model);
@@ -119,7 +119,7 @@ void add_profile(CLI::App& app) {
 void add_tune(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "tune", "Time kernel configurations on the GPU, for compile --tuning", tune_command);
-  parser->add_option("input", options->compile.inputs, "The .pt2 that torch.export.save wrote")->required();
+  parser->add_option("input", options->compile.inputs, "A .pt2 from torch.export.save, or an .onnx")->required();
   parser
       ->add_option("-o,--output", options->compile.output,
                    "The tuning file; what it already holds for other problems is kept")
@@ -138,8 +138,9 @@ void add_inspect(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "inspect", "Show inputs, outputs, memory, kernels and executors", inspect_command);
   parser
-      ->add_option("input", options->inputs,
-                   "A bundle's folder, a .pt2, a plan.toml, or kernels: .cu, .cubin, .fatbin, .ptx, .hip, .hsaco")
+      ->add_option(
+          "input", options->inputs,
+          "A bundle's folder, a .pt2, an .onnx, a plan.toml, or kernels: .cu, .cubin, .fatbin, .ptx, .hip, .hsaco")
       ->required();
   add_model_options(*parser, options->model);
   parser->add_flag("--graph", options->graph, "Print a model's Graph after the passes");
@@ -153,7 +154,7 @@ void add_pack(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "pack", "Turn a checkpoint into new weights for a bundle", pack_command);
   parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
-  parser->add_option("checkpoint", options->checkpoints, "A safetensors file, or its shards")->required();
+  parser->add_option("checkpoint", options->checkpoints, "A safetensors file, its shards, or an .onnx")->required();
   parser->add_option("-o,--output", options->output, "The weights file to write")->required();
   parser->add_option("--prefix", options->prefix, "Read only the tensors whose names start so");
 }

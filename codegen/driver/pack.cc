@@ -2,6 +2,7 @@
 
 #include "codegen/driver/manifest.h"
 #include "codegen/driver/pipeline.h"
+#include "codegen/frontends/onnx/import.h"
 #include "codegen/support/error.h"
 #include "codegen/weights/weights.h"
 
@@ -11,7 +12,10 @@ namespace {
 NamedTensors read_shards(const std::vector<std::string>& files) {
   NamedTensors tensors;
   for (const std::string& file : files) {
-    for (auto& [name, tensor] : read_safetensors(file, ForeignTypes::kKeep)) {
+    const Bytes bytes = Bytes::map(file);
+    const bool is_model = Path(file).extension() == ".onnx";
+    for (auto& [name, tensor] : is_model ? onnx_initializers(bytes, Path(file).parent_path())
+                                         : parse_safetensors(bytes, file, ForeignTypes::kKeep)) {
       require(tensors.emplace(name, std::move(tensor)).second, "'{}' is in more than one of the checkpoint's files",
               name);
     }

@@ -14,7 +14,8 @@ struct Translation {
   PreparedEntries graphs;
   Bundle bundle;
   Tuning tuning;
-  std::set<std::string> unsaved;  // Stored tensors that a checkpoint omits.
+  std::set<std::string> unsaved;   // Stored tensors that a checkpoint omits.
+  std::set<std::string> foldable;  // Stored tensors that a checkpoint must not change.
 };
 
 // Everything up to the plans, for which only a user's kernels need a compiler. Warnings go to standard error.

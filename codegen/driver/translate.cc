@@ -4,6 +4,7 @@
 
 #include "codegen/driver/pipeline.h"
 #include "codegen/executors/lower.h"
+#include "codegen/frontends/onnx/import.h"
 #include "codegen/frontends/pt2/import.h"
 #include "codegen/shape/parse.h"
 #include "codegen/support/error.h"
@@ -27,10 +28,10 @@ std::vector<Target> parse_targets(const std::vector<std::string>& names) {
   return targets;
 }
 
-ImportedModel import_file(const Path& input, OperatorClaims& claims) {
+ImportedModel import_file(const Path& input, const SizeRanges& sizes, OperatorClaims& claims) {
   const Bytes file = Bytes::map(input);
   try {
-    return import_pt2(file, &claims);
+    return is_onnx(input, file) ? import_onnx(file, input.parent_path(), sizes, &claims) : import_pt2(file, &claims);
   } catch (const UserError& error) {
     fail("{}: {}", input.string(), error.what());
   }
@@ -98,7 +99,7 @@ Graph with_bounds(const Graph& graph, const SizeRanges& sizes, std::set<std::str
   for (const auto& [name, bound, source] : default_bounds(graph, bounds)) {
     print_warnings(
         {fmt::format("nothing bounds the size {0} that comes from {1}, so a run may take it up to {2}; "
-                     "give its real bound with --size {0}=0:N, or with torch._check(n <= N) in the model",
+                     "give its real bound with --size {0}=0:N, or with torch._check(n <= N) in a PyTorch model",
                      name, to_comment(source), bound)});
     bounds[name] = bound;
   }
@@ -136,11 +137,13 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
   std::vector<NamedGraph> graphs;
   std::set<std::string> used_sizes;
   for (const auto& [entry, file] : files) {
-    const ImportedModel model = import_file(file, user_operators);
+    const ImportedModel model = import_file(file, sizes, user_operators);
+    used_sizes.insert(model.set_sizes.begin(), model.set_sizes.end());
     print_warnings(model.warnings);
     graphs.push_back({entry, with_bounds(model.graph, sizes, used_sizes)});
     result.bundle.entries.push_back({entry, {}, model.baked_inputs});
     for (const std::string& tensor : model.unsaved) result.unsaved.insert({tensor, entry + "." + tensor});
+    for (const std::string& tensor : model.foldable) result.foldable.insert({tensor, entry + "." + tensor});
   }
   print_warnings(user_operators.warnings());
   for (const auto& [size, range] : sizes)

@@ -87,7 +87,7 @@ BuildSummary write_bundle(const Translation& translation, const Path& folder, co
     print_warnings(write_weights(translation.graphs.weights, bundle.weights, staged / "weights.safetensors"));
   std::set<std::string> states;
   for (const auto& [name, offset] : StateLayout::of(bundle).offsets) states.insert(name);
-  write_recipe(states, translation.graphs.weights, translation.unsaved, staged);
+  write_recipe(states, translation.graphs.weights, translation.unsaved, translation.foldable, staged);
 
   write_file(staged / kManifestFile, emit_manifest(bundle, update.staged_files(), toolkit));
   update.commit();

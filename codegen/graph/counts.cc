@@ -102,6 +102,7 @@ Value call_on_values(const std::string& name, Values x) {
       {"fmin", minimum}, {"fmax", maximum}, {"trunc", trunc}, {"floor", floor}, {"ceil", ceil}, {"round", round}};
   for (Value& operand : x) operand = cast(operand, DType::kF64);
   if (name == "at_least") return cast(apply(less_equal, {x[1], x[0]}), DType::kI64);
+  if (name == "single") return cast(cast(x[0], DType::kF32), DType::kF64);
   const Value result = name == "float" ? x[0] : apply(kOperations.at(name), x);
   return find_real_function(name)->returns_integer ? cast(result, DType::kI64) : result;
 }

@@ -238,6 +238,7 @@ struct Origin {
   std::string layer;
   Precision precision = kByUse;
   bool is_read_as_float = false;  // The model casts the value to float32, which it already is.
+  bool stays_in_model = false;    // It is computed on each run, even if it follows from weights alone.
 };
 
 struct Node {

@@ -123,7 +123,9 @@ std::vector<bool> find_fixed_nodes(const Graph& graph) {
   std::vector<int64_t> stored_elements(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (!can_evaluate(node) || !std::ranges::all_of(node.inputs, [&](NodeId input) { return fixed[input]; })) continue;
+    if (node.origin.stays_in_model || !can_evaluate(node) ||
+        !std::ranges::all_of(node.inputs, [&](NodeId input) { return fixed[input]; }))
+      continue;
     int64_t& stored = stored_elements[id];
     stored = node.is<op::Weight>() ? fixed_count(node) : 0;
     for (const NodeId input : node.inputs)

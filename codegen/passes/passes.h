@@ -56,6 +56,9 @@ Graph pad_to_bounds(const Graph& graph, const Bounds& bounds);
 // Finds attention that is spelt out as two matrix products around a softmax.
 Graph recognize_attention(const Graph& graph);
 
+// A GELU that is spelt out with erf becomes one operation.
+Graph recognize_gelu(const Graph& graph);
+
 // Runs a float32 model's contractions, and what follows from them, in a 16-bit type. `kept` gets what stays float32.
 Graph narrow(const Graph& graph, const Narrowing& narrowing, std::vector<KeptFloat>& kept);
 

@@ -4,7 +4,7 @@ namespace ingot {
 
 Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing) {
   std::vector<KeptFloat> kept;
-  graph = recognize_attention(graph);
+  graph = recognize_attention(recognize_gelu(graph));
   if (narrowing) graph = narrow(graph, *narrowing, kept);
   graph = flatten_nested_writes(graph);
   graph = narrow_attention_reads(graph);

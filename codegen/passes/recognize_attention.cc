@@ -63,14 +63,26 @@ std::optional<Scores> match_scores(Value x, int depth = 0) {
   return std::nullopt;
 }
 
-// Decomposed attention zeroes the rows whose scores are all minus infinity: where(!any(scores != -inf), 0, weights).
+// Decomposed attention zeroes the rows whose scores are all minus infinity: where(!any(scores != -inf), 0, weights),
+// or where(isnan(weights), 0, weights).
 std::optional<Value> without_empty_row_guard(Value x) {
   if (!x->applies(ScalarOp::where) || !is_constant(x.input(1), 0) || !x.input(2)->is<op::Softmax>())
     return std::nullopt;
+  if (x.input(0) == apply(ScalarOp::not_equal, {x.input(2), x.input(2)})) return x.input(2);
   const Value scores = x.input(2).input(0);
   const Value finite = logical_not(apply(ScalarOp::equal, {scores, constant_like(scores, -INFINITY)}));
   const Value empty = broadcast_to(logical_not(reduce(Combine::kSum, finite, {scores.rank() - 1}, true)), x.shape());
   return empty == x.input(0) ? std::optional(x.input(2)) : std::nullopt;
+}
+
+// Some exporters scale the queries and the keys, in place of the scores.
+Value without_factor(Value x, double& scale) {
+  if (x->is<op::View>()) return rebuild(*x.graph, x.node(), {without_factor(x.input(0), scale)});
+  if (!x->applies(ScalarOp::mul) || x.input(0).dtype() != x.dtype()) return x;
+  const double factor = number(x.input(1)).value_or(0);
+  if (!(factor > 0 && factor < 1)) return x;
+  scale *= factor;
+  return x.input(0);
 }
 
 std::optional<Value> match_attention(Value result) {
@@ -94,10 +106,11 @@ std::optional<Value> match_attention(Value result) {
       q.dtype() != result.dtype())
     return std::nullopt;
   const auto by_head = [&](Value x) { return reshape(x, {full[0], full[1], x.size(x.rank() - 2), x.shape().back()}); };
-  const Value fused =
-      attention(by_head(q), by_head(scores->product.input(1)), transpose(by_head(result.input(1)), 2, 3),
-                scores->mask ? std::optional(reshape(*scores->mask, full)) : std::nullopt,
-                {Expr::real(scores->scale), false, unguarded.has_value()});
+  double scale = scores->scale;
+  const Values operands = {without_factor(q, scale), without_factor(scores->product.input(1), scale)};
+  const Value fused = attention(by_head(operands[0]), by_head(operands[1]), transpose(by_head(result.input(1)), 2, 3),
+                                scores->mask ? std::optional(reshape(*scores->mask, full)) : std::nullopt,
+                                {Expr::real(scale), false, unguarded.has_value()});
   return reshape(transpose(fused, 1, 2), result.shape());
 }
 

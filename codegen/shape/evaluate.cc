@@ -9,8 +9,10 @@
 namespace ingot {
 namespace {
 
-constexpr std::array<RealFunction, 14> kRealFunctions = {{
+constexpr std::array<RealFunction, 15> kRealFunctions = {{
     {"float", 1, false, "{0}", [](double a, double) { return a; }},
+    {"single", 1, false, "double(float({0}))",
+     [](double a, double) { return static_cast<double>(static_cast<float>(a)); }},
     {"add", 2, false, "({0} + {1})", [](double a, double b) { return a + b; }},
     {"multiply", 2, false, "({0} * {1})", [](double a, double b) { return a * b; }},
     {"divide", 2, false, "({0} / {1})", [](double a, double b) { return a / b; }},

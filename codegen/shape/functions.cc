@@ -98,6 +98,7 @@ const SizeFunction kFunctions[] = {
     {"Max max sym_max fmax", 0, fold<max>},
     {"Rational IntTrueDiv FloatTrueDiv truediv divide", 2, [](Arguments a) { return call("divide", a); }},
     {"ToFloat float sym_float", 1, [](Arguments a) { return a[0].is_real() ? a[0] : call("float", a); }},
+    {"single", 1, [](Arguments a) { return call("single", a); }},
     {"TruncToInt trunc int sym_int", 1, [](Arguments a) { return call("trunc", a); }},
     {"TruncToFloat", 1, [](Arguments a) { return call("float", {call("trunc", a)}); }},
     {"FloorToInt floor", 1, [](Arguments a) { return call("floor", a); }},

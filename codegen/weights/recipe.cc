@@ -64,7 +64,7 @@ Recipe parse_recipe(const Json& json, const NamedTensors& constants) {
 }  // namespace
 
 void write_recipe(const std::set<std::string>& states, const Graph& transforms, const std::set<std::string>& unsaved,
-                  const Path& bundle) {
+                  const std::set<std::string>& foldable, const Path& bundle) {
   const std::set<std::string> read = names_read(transforms);
   Json json = graph_to_json(transforms);
   json["unsaved"] = unsaved;
@@ -77,7 +77,7 @@ void write_recipe(const std::set<std::string>& states, const Graph& transforms, 
                    {"saved_names", names},
                    {"dtype", info(stored.tensor.dtype).name},
                    {"shape", stored.tensor.shape}};
-    if (is_built_in(name, states, transforms) && !names.empty())
+    if ((is_built_in(name, states, transforms) || foldable.contains(name)) && !names.empty())
       source["fixed_hash"] = content_hash(stored.tensor.bytes.view());
     if (names.empty() && read.contains(name)) constants[name] = stored.tensor;
     sources.push_back(std::move(source));

@@ -27,8 +27,9 @@ struct Recipe {
 };
 
 // `states` names the tensors that the model writes, and `unsaved` names the tensors that a checkpoint omits.
+// `foldable` names those whose values may have become part of the code.
 void write_recipe(const std::set<std::string>& states, const Graph& transforms, const std::set<std::string>& unsaved,
-                  const Path& bundle);
+                  const std::set<std::string>& foldable, const Path& bundle);
 Recipe read_recipe(const Path& bundle);
 
 }  // namespace ingot

@@ -47,7 +47,7 @@ _bundle = rule(
         "header": attr.output(),
         "kernels": attr.label_list(allow_files = [".toml"]),
         "library": attr.string(),
-        "models": attr.label_list(allow_files = [".pt2", ".toml"]),
+        "models": attr.label_list(allow_files = [".onnx", ".pt2", ".toml"]),
         "prefixes": attr.string_list(),
         "source": attr.output(),
         "srcs": attr.label_list(allow_files = True),
@@ -64,11 +64,11 @@ def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels 
 
     Args:
       name: the library; a C identifier.
-      model: a .pt2 or a plan, or a dict that names one for each entry.
+      model: a .pt2, an .onnx or a plan, or a dict that names one for each entry.
       targets: what to compile for. Unlike the command's default, this never depends on the machine that builds.
       dtype: "f16" or "bf16", to run a float32 model in that type.
       kernels: plans that implement custom operators.
-      srcs: the sources, headers and binaries that the plans name.
+      srcs: the sources, headers and binaries that the plans name, and an .onnx's external data.
       tuning: a file that `ingot tune` wrote.
       keep_f32: globs of the layers that `dtype` leaves alone.
       sizes: a (least, most) pair for each size that depends on data and needs a bound.

@@ -4,8 +4,7 @@ import os
 import re
 
 import pytest
-from harness import ROOT, ingot, output_of, pinned
-from plan_harness import installed
+from harness import ROOT, ingot, installed, output_of, pinned
 from stand_in import StandIn, files_in
 
 DEMO = ROOT / "examples/demo/demo.pt2"

@@ -39,6 +39,7 @@ def test_quick_part_of_opinfo(form):
         "erfinv",
         "index_reduce.*",
         "linalg.det",
+        "linalg.svdvals",
         "masked_scatter",
         "median",
         "nonzero",
@@ -54,7 +55,7 @@ def test_quick_part_of_opinfo(form):
     not_passed = {
         name: opinfo.overall(of_one) for name, of_one in verdicts.items() if opinfo.overall(of_one) != "passed"
     }
-    assert not_passed == {"linalg.det": "refused", "nonzero": "refused"}
+    assert not_passed == {"linalg.svdvals": "refused"}
     assert len(verdicts) > 25
 
 

@@ -5,15 +5,10 @@ import torch
 from harness import Function, export, ingot
 
 CASES = {
-    "nonzero": (lambda x: x.nonzero(), "aten.nonzero", "depends on data"),
-    "mask": (lambda x: x[x > 0], "aten.index", "depends on data"),
-    "item": (lambda x: x.new_zeros(x.argmax().item()), "aten.new_zeros", "depends on data"),
-    "cond": (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), "cond", "torch.where"),
-    "random": (lambda x: x + torch.rand_like(x), "aten.rand_like", "random numbers"),
-    "fft": (lambda x: torch.fft.rfft(x).abs(), "aten.fft_rfft", "complex numbers"),
-    "solver": (lambda x: torch.linalg.inv(x), "aten.linalg_inv", "solvers"),
+    "random": (lambda x: torch.poisson(x), "aten.poisson", "rand"),
+    "complex": (lambda x: torch.fft.rfft(x), "output", "view_as_real"),
+    "factorisation": (lambda x: torch.linalg.svdvals(x), "aten.linalg_svdvals", "cholesky"),
     "dropout": (lambda x: torch.dropout(x, 0.5, True), "aten.dropout", "model.eval()"),
-    "recurrent": (torch.nn.LSTM(4, 4), "aten.lstm", "recurrent layers"),
 }
 
 
@@ -35,7 +30,7 @@ def test_one_error_lists_every_reason_with_its_layer(tmp_path, decompose):
         def __init__(self):
             super().__init__()
             self.norm = torch.nn.BatchNorm1d(4)
-            self.noise = Function(torch.randn_like)
+            self.noise = Function(torch.poisson)
 
         def forward(self, x):
             return self.norm(x) + self.noise(x)

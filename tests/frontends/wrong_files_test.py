@@ -90,7 +90,6 @@ WRONG = {
         "an AOTInductor package",
         EXPORT,
     ),
-    "ONNX": (lambda: b"\x08\x09\x12\x07pytorch\x1a\x052.9.0", "an ONNX model", EXPORT),
     "Git LFS": (lambda: b"version https://git-lfs.github.com/spec/v1\nsize 9\n", "a Git LFS pointer", "git lfs pull"),
     "gzip": (lambda: gzip.compress(GOOD), "a gzip file", "gunzip"),
     "PyTorch 2.7": (

@@ -5,6 +5,7 @@ TARGETS = {
     "cubin": ["//codegen/user_kernels/binaries"],
     "expression": ["//codegen/shape"],
     "graph": ["//codegen/frontends/pt2"],
+    "onnx": ["//codegen/frontends/onnx"],
     "plan": ["//codegen/user_kernels/plan_file"],
     "safetensors": [],
 }

@@ -1,9 +1,12 @@
 """Drives the command-line tool as a user would. INGOT names the tool, for a machine with no Bazel."""
 
+import fcntl
 import functools
+import hashlib
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import torch
@@ -36,6 +39,20 @@ def output_of(*command, **options):
 def pinned(environment):
     """The prefix of one of the toolchain's environments, which is installed on first use."""
     return Path(output_of(ROOT / "tools/environment", environment).strip())
+
+
+def installed(name):
+    """The folder of a pinned list of Python packages, which are installed on first use."""
+    pins = ROOT / "third_party" / "environments" / f"{name}.pip.txt"
+    home = pinned("test").parent
+    folder = home / f"{name}-{hashlib.sha256(pins.read_bytes()).hexdigest()[:12]}"
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".complete").exists():
+            pip = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--no-deps", "--no-compile"]
+            subprocess.run([*pip, "--target", folder, "-r", pins], check=True)
+            (folder / ".complete").touch()
+    return folder
 
 
 class Function(torch.nn.Module):

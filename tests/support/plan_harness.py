@@ -1,8 +1,6 @@
 """Writes, compiles and runs plans, and installs the Python packages that some kernels need."""
 
-import fcntl
 import functools
-import hashlib
 import importlib.util
 import os
 import re
@@ -11,25 +9,12 @@ import subprocess
 import sys
 
 import torch
-from harness import ROOT, ingot, pinned
+from harness import ROOT, ingot, installed
 from safetensors.torch import load_file, save_file
 
 EXAMPLES = ROOT / "examples" / "kernels"
 KERNELS = ROOT / "tests/user_kernels/sources/kernels.cu"
 HOPPER = "cuda:sm_90a"
-
-
-def installed(name):
-    pins = ROOT / "third_party" / "environments" / f"{name}.pip.txt"
-    home = pinned("test").parent
-    folder = home / f"{name}-{hashlib.sha256(pins.read_bytes()).hexdigest()[:12]}"
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / ".complete").exists():
-            pip = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--no-deps", "--no-compile"]
-            subprocess.run([*pip, "--target", folder, "-r", pins], check=True)
-            (folder / ".complete").touch()
-    return folder
 
 
 @functools.cache

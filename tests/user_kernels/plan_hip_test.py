@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import ROOT, export, ingot, pinned
-from plan_harness import EXAMPLES, KERNELS, installed, line_of, refusal, triton_environment, unwrapped, write_plan
+from harness import ROOT, export, ingot, installed, pinned
+from plan_harness import EXAMPLES, KERNELS, line_of, refusal, triton_environment, unwrapped, write_plan
 
 CDNA, RDNA = "hip:gfx942", "hip:gfx1100"
 CUDA_SOURCES = KERNELS.with_name("retarget")

@@ -8,10 +8,10 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//codegen/driver:__pkg__",
-        "//codegen/user_kernels/operators:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [
+        "//codegen/frontends",
         "//codegen/graph",
         "//codegen/graph/math",
     ],

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "codegen/frontends/claims.h"
 #include "codegen/frontends/pt2/alias.h"
-#include "codegen/frontends/pt2/claims.h"
 #include "codegen/frontends/pt2/operator_table.h"
 #include "codegen/frontends/pt2/sizes.h"
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "codegen/frontends/pt2/call.h"
+#include "codegen/frontends/call.h"
 
 namespace ingot {
 

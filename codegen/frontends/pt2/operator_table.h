@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "codegen/frontends/pt2/call.h"
+#include "codegen/frontends/call.h"
 
 namespace ingot {
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "codegen/frontends/pt2/call.h"
+#include "codegen/frontends/call.h"
 #include "codegen/support/json.h"
 
 namespace ingot {

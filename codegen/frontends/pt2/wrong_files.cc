@@ -17,11 +17,6 @@ constexpr const char* kExport = "torch.export.save(torch.export.export(model, ar
   fail("this is {}, not an exported program; go back to the PyTorch model, and use {}", kind, kExport);
 }
 
-// A protocol buffer whose first field is a small number, the IR version, and whose second has a length.
-bool looks_like_onnx(std::string_view bytes) {
-  return bytes.size() > 3 && bytes[0] == 0x08 && bytes[1] > 0 && bytes[1] < 32 && (bytes[2] & 7) == 2;
-}
-
 }  // namespace
 
 void refuse_file(std::string_view bytes) {
@@ -32,7 +27,6 @@ void refuse_file(std::string_view bytes) {
   require(!bytes.starts_with("\x1f\x8b"), "this is a gzip file; unpack it with gunzip");
   if (bytes.starts_with('\x80')) refuse_weights("a pickle or an old torch.save checkpoint");
   if (bytes.starts_with("GGUF")) refuse_model("a GGUF file");
-  if (looks_like_onnx(bytes)) refuse_model("an ONNX model");
   fail("this is not a .pt2 archive; write one with {}", kExport);
 }
 

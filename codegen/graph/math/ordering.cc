@@ -94,6 +94,17 @@ Value count_below(Value sorted, Value values, bool or_equal) {
   return count;
 }
 
+// By doubling, since measuring a whole row from its largest element would lose the early, small sums.
+Value running_log_sum(Value x, size_t axis) {
+  if (x.rank() == 0) return x;
+  for (const int64_t distance : powers_of_two_within(*x.graph, x.size(axis) - 1)) {
+    Index earlier = axis_variables(x.shape());
+    earlier[axis] = earlier[axis] - distance;
+    x = log_add_exp(x, padded_view(x, x.shape(), earlier, at_least(earlier[axis], 0), -HUGE_VAL));
+  }
+  return x;
+}
+
 Value triangle_indices(Graph& graph, Expr rows, Expr columns, Expr offset, bool upper, Expr count) {
   const Expr edge = min(max(axis_variables({rows})[0] + offset + (upper ? 0 : 1), 0), columns);
   const Value ends = scan(Combine::kSum, formula(graph, DType::kI64, {rows}, upper ? columns - edge : edge), 0);

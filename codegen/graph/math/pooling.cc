@@ -58,8 +58,12 @@ PoolAxis sliding_axis(const Sliding& window, Expr windows) {
             const Expr position = start + offset * window.dilation;
             const Expr first = window.counts_padding ? -window.padding : 0;
             const Expr end = window.counts_padding ? extent + window.padding_after : extent;
-            return {position, both(at_least(position, 0), less(position, extent)),
-                    min(start + window.size, end) - max(start, first)};
+            const auto taps_before = [&](Expr place) {
+              return min(max(ceil_div(place - start, window.dilation), 0), window.size);
+            };
+            const Expr taps = window.dilation == 1 ? min(start + window.size, end) - max(start, first)
+                                                   : taps_before(end) - taps_before(first);
+            return {position, both(at_least(position, 0), less(position, extent)), taps};
           }};
 }
 

@@ -21,6 +21,7 @@ struct Steps {
   Value extra;
   std::optional<Value> projection = {};
   std::optional<Value> lengths = {};
+  bool resets_first = false;
 };
 
 // The new state and cells, from the input's and the state's shares of the gates.
@@ -38,6 +39,17 @@ std::pair<Value, Value> advance(Cell cell, Value from_input, Value from_state, V
   return {sigmoid(gate(3)) * tanh(cells), cells};
 }
 
+// The state's share of the gates. `advance` resets the third, so one that is reset already is passed as the input's.
+std::pair<Value, Value> shares_of(const Steps& steps, Value from_input, Value hidden) {
+  const Value from_state = matmul(hidden, steps.weights);
+  if (!steps.resets_first) return {from_input, from_state};
+  const Expr width = hidden.size(2);
+  const Value reset = sigmoid(slice(from_input + from_state, 2, 0, width));
+  const Value third = matmul(cast(reset * hidden, hidden.dtype()), slice(steps.weights, 1, 2 * width, width));
+  const Value given = concat({slice(from_input, 2, 0, 2 * width), slice(from_input, 2, 2 * width, width) + third}, 2);
+  return {given, concat({slice(from_state, 2, 0, 2 * width), constant_like(third, 0.0)}, 2)};
+}
+
 RecurrentResult by_steps(const Steps& steps) {
   Graph& graph = *steps.gates.graph;
   const DType dtype = steps.weights.dtype();
@@ -52,9 +64,10 @@ RecurrentResult by_steps(const Steps& steps) {
       return {select(at[0], length - 1 - step, step), at[1], at[0], at[2]};
     };
     const Shape all_gates = {state[0], state[1], steps.gates.size(3)};
+    const auto [from_input, from_state] =
+        shares_of(steps, view(steps.gates, all_gates, place_in(all_gates)), carried[1]);
     auto [hidden, cells] =
-        advance(steps.cell, view(steps.gates, all_gates, place_in(all_gates)), matmul(carried[1], steps.weights),
-                carried[1], carried.size() > 2 ? carried[2] : extra);
+        advance(steps.cell, from_input, from_state, carried[1], carried.size() > 2 ? carried[2] : extra);
     hidden = steps.projection ? matmul(cast(hidden, dtype), *steps.projection) : cast(hidden, dtype);
     Value output = hidden;
     if (steps.lengths) {
@@ -84,7 +97,7 @@ RecurrentResult run_recurrent(const RecurrentLayer& layer, Value x, const Recurr
   const Value no_bias = constant(graph, x.dtype(), {directions, all_gates}, 0.0);
   Value hidden_bias = layer.hidden_bias.value_or(no_bias);
   Value extra = first.cells ? assume_shape(*first.cells, cells) : constant(graph, x.dtype(), cells, 0.0);
-  if (layer.cell == Cell::kGru) {
+  if (layer.cell == Cell::kGru && !layer.resets_first) {
     extra = broadcast_to(unsqueeze(slice(hidden_bias, 1, 2 * width, width), 1), cells);
     hidden_bias = concat({slice(hidden_bias, 1, 0, 2 * width), slice(no_bias, 1, 0, width)}, 1);
   }
@@ -96,9 +109,11 @@ RecurrentResult run_recurrent(const RecurrentLayer& layer, Value x, const Recurr
                     assume_shape(first.hidden, {directions, x.size(1), layer.hidden_weights.size(2)}),
                     extra,
                     layer.projection,
-                    lengths};
+                    lengths,
+                    layer.resets_first};
   const Expr length = x.size(0);
-  if (layer.projection || lengths || graph.is_counted(length) || length.range().high <= 1) return by_steps(steps);
+  if (layer.projection || layer.resets_first || lengths || graph.is_counted(length) || length.range().high <= 1)
+    return by_steps(steps);
   graph.require_at_run_time(at_least(length, 1), "a recurrent layer needs at least one step");
   const Value all = add_node(graph, operation, {steps.gates, steps.weights, steps.hidden, extra}, x.dtype(),
                              {length + 1, x.size(1), directions, width});

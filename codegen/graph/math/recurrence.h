@@ -16,6 +16,7 @@ struct RecurrentLayer {
   std::optional<Value> input_bias = {};
   std::optional<Value> hidden_bias = {};
   std::optional<Value> projection = {};
+  bool resets_first = false;  // A GRU then resets its state before the product, and not the product.
 };
 
 struct RecurrentState {

@@ -8,7 +8,7 @@ cc_library(
     ],
     deps = [
         "//codegen/executors",
-        "//codegen/frontends/pt2",
+        "//codegen/frontends",
         "//codegen/user_kernels/launches",
     ],
 )

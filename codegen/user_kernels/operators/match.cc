@@ -208,15 +208,37 @@ class Matcher {
     return shape;
   }
 
+  void bind_declared_results() {
+    for (const Declaration* output : file_.in(Section::kOutputs)) {
+      Shape shape;
+      for (const std::string& axis : output->axes()) shape.push_back(scope().integer(axis, output->setting));
+      scope().tensors[output->name()] = {scope().dtype_of(*output), shape, -1, true};
+      if (output->folds && folded_.contains(output->axes()[0])) {
+        shape.erase(shape.begin());
+        const Shape& leading = folded_.at(output->axes()[0]);
+        shape.insert(shape.begin(), leading.begin(), leading.end());
+      }
+      want(output->setting.find("count") == nullptr, output->setting,
+           "`count` needs a .pt2, which says what axis it is for");
+      match_.results.push_back({scope().dtype_of(*output), shape});
+    }
+  }
+
   void bind_results() {
     std::vector<const Declaration*> outputs = file_.in(Section::kOutputs);
     std::erase_if(outputs, [&](const Declaration* output) { return file_.is_count(*output); });
+    if (call_.is_positional) {
+      want(call_.results.size() == outputs.size(), file_.root.at("implements"),
+           "the node has {} outputs, but the plan has {}", call_.results.size(), outputs.size());
+      return bind_declared_results();
+    }
     const auto count = std::ranges::count_if(call_.results, [](const auto& type) { return type.has_value(); });
     want(count == std::ssize(outputs), file_.root.at("implements"),
          "the operator returns {} tensors, but the plan has {} [outputs]", count, outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
       want(!call_.result(i).is_complex, outputs[i]->setting, "'{}' is complex", outputs[i]->name());
       bind_tensor(*outputs[i], call_.result(i).dtype, room_for(*outputs[i], call_.result(i).shape));
+      match_.results.push_back(call_.result(i));
     }
   }
 
@@ -231,8 +253,13 @@ class Matcher {
 }  // namespace
 
 std::variant<Match, std::string> match_call(const PlanFile& file, const Call& call, bool may_check_later) {
+  Call named = call;
+  const std::vector<const Declaration*> inputs = file.in(Section::kInputs);
+  for (size_t i = 0; call.is_positional && i < std::min(inputs.size(), named.arguments.size()); ++i) {
+    if (named.arguments[i].name == std::to_string(i)) named.arguments[i].name = inputs[i]->name();
+  }
   try {
-    return Matcher(file, call, may_check_later).run();
+    return Matcher(file, named, may_check_later).run();
   } catch (const Declined& declined) {
     return declined.reason;
   }

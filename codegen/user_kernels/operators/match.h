@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "codegen/frontends/pt2/call.h"
+#include "codegen/frontends/call.h"
 #include "codegen/user_kernels/plan_file/scope.h"
 
 namespace ingot {
@@ -14,6 +14,8 @@ struct Match {
   // The tensor arguments that are present, and the plan's names for them.
   Values operands;
   std::vector<std::string> operand_names;
+  // As the model sees them, with no count among them.
+  std::vector<TensorType> results;
   // What must hold of the sizes but could not be proved.
   std::vector<Requirement> requirements;
 };

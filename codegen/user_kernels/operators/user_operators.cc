@@ -105,7 +105,7 @@ Claim UserOperators::claim(Match match, const Call& call) {
   for (const Declaration* result : results) {
     if (result->section == Section::kOutputs) {
       if (!plan.is_count(*result))
-        claim.results.push_back(output_of(site, match.scope, position, call.result(claim.results.size())));
+        claim.results.push_back(output_of(site, match.scope, position, match.results.at(claim.results.size())));
     } else {
       const auto operand =
           static_cast<int>(std::ranges::find(match.operand_names, result->name()) - match.operand_names.begin());

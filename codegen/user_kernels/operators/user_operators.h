@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "codegen/executors/executor.h"
-#include "codegen/frontends/pt2/claims.h"
+#include "codegen/frontends/claims.h"
 #include "codegen/user_kernels/operators/match.h"
 #include "codegen/user_kernels/toolbox/toolbox.h"
 

@@ -19,19 +19,6 @@ Values running_extreme(const Call& call, Combine combine) {
   return {reshape(best, call.self().shape()), reshape(place, call.self().shape())};
 }
 
-// By doubling, since measuring a whole row from its largest element would lose the early, small sums.
-Value running_log_sum(const Call& call) {
-  Value x = wide_self(call);
-  const size_t axis = own_axis(call);
-  if (x.rank() == 0) return x;
-  for (const int64_t distance : powers_of_two_within(call.graph(), x.size(axis) - 1)) {
-    Index earlier = axis_variables(x.shape());
-    earlier[axis] = earlier[axis] - distance;
-    x = log_add_exp(x, padded_view(x, x.shape(), earlier, at_least(earlier[axis], 0), -HUGE_VAL));
-  }
-  return x;
-}
-
 Values sort(const Call& call) {
   call.ignore("stable");
   return sorted_with_order(call.self(), own_axis(call), call.flag("descending"));
@@ -151,7 +138,7 @@ void add_ordering_operators(OperatorTable& table) {
   table.add("cumprod", [](const Call& c) { return scan(Combine::kProduct, operand(c, 0), own_axis(c)); });
   table.add_multiple("cummax", [](const Call& c) { return running_extreme(c, Combine::kMax); });
   table.add_multiple("cummin", [](const Call& c) { return running_extreme(c, Combine::kMin); });
-  table.add("logcumsumexp _logcumsumexp", running_log_sum);
+  table.add("logcumsumexp _logcumsumexp", [](const Call& c) { return running_log_sum(wide_self(c), own_axis(c)); });
   table.add_multiple("sort", sort);
   table.add("argsort", [](const Call& c) { return sort(c)[1]; });
   table.add("msort", [](const Call& c) { return sorted_with_order(c.self(), 0, false)[0]; });

@@ -1,4 +1,4 @@
-#include "codegen/frontends/pt2/call.h"
+#include "codegen/frontends/call.h"
 
 #include <algorithm>
 #include <array>

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "codegen/frontends/pt2/call.h"
+#include "codegen/frontends/call.h"
 
 namespace ingot {
 

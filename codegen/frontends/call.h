@@ -52,6 +52,9 @@ class Call {
   std::vector<std::optional<TensorType>> results;
   std::optional<TensorType> first_argument_type;
 
+  // Its tensors have no names but their order, and no types are recorded for its results.
+  bool is_positional = false;
+
   // Set by a lowering whose result is a view in other cases, but not in this one.
   mutable bool computes = false;
   // Results that keep the type and shape that they are lowered to, since some versions of PyTorch record them wrongly.

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "codegen/graph/graph.h"
+
+namespace ingot {
+
+class OperatorClaims;
+
+struct ImportedModel {
+  Graph graph;
+  // Arguments that the export fixed, as "name = value".
+  std::vector<std::string> baked_inputs;
+  std::vector<std::string> warnings;
+  // Stored tensors that the module's state_dict omits: lifted constants, and buffers that are not persistent.
+  std::set<std::string> unsaved;
+  // The names that --size gave, and that the file has.
+  std::set<std::string> set_sizes;
+  std::set<std::string> foldable;  // Stored tensors whose values may have become sizes or constants.
+};
+
+}  // namespace ingot

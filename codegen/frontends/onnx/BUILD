@@ -1,0 +1,18 @@
+cc_library(
+    name = "onnx",
+    srcs = glob([
+        "*.cc",
+        "operators/*.cc",
+        "operators/*.h",
+    ]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//codegen/driver:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//codegen/frontends",
+        "//codegen/graph",
+        "//codegen/graph/math",
+    ],
+)
