@@ -1,4 +1,4 @@
-"""Draws the results that models.py and kernel_speed.py left in their work folder."""
+"""Draws the results that models.py, field.py and kernel_speed.py left in their work folders."""
 
 import argparse
 import json
@@ -19,6 +19,16 @@ def model_speeds(file: Path) -> dict[str, float]:
         elif "graph" in result:
             best[row] = min(best.get(row, result["graph"]), result["plain"], result["graph"])
     return {row.replace(" ", ", batch "): best[row] / time for row, time in own.items() if row in best}
+
+
+def field_speeds(file: Path) -> dict[str, float]:
+    times: dict[str, dict[str, float]] = {}
+    for job, result in sorted(json.loads(file.read_text()).items()):
+        name, mode = job.split()
+        if "graph" in result:
+            times.setdefault(name, {})[mode] = result["graph"]
+    own = {name: modes.pop("ingot") for name, modes in times.items() if "ingot" in modes}
+    return {name: min(times[name].values()) / time for name, time in own.items() if times[name]}
 
 
 def timed_cases(file: Path, family: str) -> dict[str, Any]:
@@ -69,10 +79,13 @@ def draw(panels: dict[str, dict[str, float]], file: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("out/benchmarks"))
+    parser.add_argument("--field", type=Path, default=Path("out/field"))
     parser.add_argument("--output", type=Path, default=Path("docs"))
     options = parser.parse_args()
     if (file := options.work / "models.json").exists():
         draw({"whole models": model_speeds(file)}, options.output / "models.png")
+    if (file := options.field / "field.json").exists():
+        draw({"the field": field_speeds(file)}, options.output / "field.png")
     if (file := options.work / "kernels.json").exists():
         draw({family: kernel_speeds(file, family) for family in ("gemm", "attention")}, options.output / "kernels.png")
         draw_rows(file, options.output / "rows.png")

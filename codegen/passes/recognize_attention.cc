@@ -103,9 +103,11 @@ std::optional<Value> match_attention(Value result) {
   };
   const Value q = scores->product.input(0);
   if (!is_scores_shaped(scores->product.shape()) || !is_scores_shaped(result.input(0).shape()) ||
-      q.dtype() != result.dtype())
+      wider(q.dtype(), result.dtype()) != result.dtype())
     return std::nullopt;
-  const auto by_head = [&](Value x) { return reshape(x, {full[0], full[1], x.size(x.rank() - 2), x.shape().back()}); };
+  const auto by_head = [&](Value x) {
+    return reshape(cast(x, result.dtype()), {full[0], full[1], x.size(x.rank() - 2), x.shape().back()});
+  };
   double scale = scores->scale;
   const Values operands = {without_factor(q, scale), without_factor(scores->product.input(1), scale)};
   const Value fused = attention(by_head(operands[0]), by_head(operands[1]), transpose(by_head(result.input(1)), 2, 3),

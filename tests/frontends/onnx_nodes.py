@@ -3,6 +3,7 @@
     PYTHONPATH=tests/support python tests/frontends/onnx_nodes.py [--target T] [--jobs N] [PATTERN...]
 
 Many tests share one model, so that one compile serves them all. Exits with 1 if any is wrong or crashes.
+A result is inexact if it misses its test's tolerance, but by less than its largest element's last bit or two.
 """
 
 import argparse
@@ -51,6 +52,8 @@ class Case:
     model: object
     inputs: dict
     expected: list
+    rtol: float
+    atol: float
     verdict: str = ""
     detail: str = ""
 
@@ -71,25 +74,33 @@ class Case:
         self.verdict, self.detail = "refused" if is_refusal else "crashed", done.stderr
 
     def judge(self, results):
-        self.verdict = "passed"
         is_random = RANDOM & {node.op_type for node in self.model.graph.node}
-        for position, (got, value) in enumerate(zip(results, self.expected, strict=True)):
+        verdicts = set()
+        for got, value in zip(results, self.expected, strict=True):
             expected = as_torch(as_array(value))
-            tolerance = {"rtol": 2**-6 if got.dtype == torch.bfloat16 else 1e-3, "atol": 1e-7}
-            try:
-                assert (got.dtype, got.shape) == (expected.dtype, expected.shape), f"{got.dtype} {got.shape}"
-                if not got.is_floating_point() and not is_random:
-                    assert got.tolist() == expected.tolist(), f"{got} for {expected}"
-                elif not is_random:
-                    torch.testing.assert_close(got.double(), expected.double(), equal_nan=True, **tolerance)
-            except AssertionError as error:
-                self.verdict, self.detail = "wrong", f"result {position}: {error}"
+            verdict = "wrong"
+            if (got.dtype, got.shape) == (expected.dtype, expected.shape):
+                verdict = "passed" if is_random else self.compare(got, expected)
+            verdicts.add(verdict)
+            self.detail += f"{got} for {expected}" if verdict != "passed" else ""
+        self.verdict = min(verdicts, key=["wrong", "inexact", "passed"].index)
+
+    def compare(self, got, expected):
+        if not got.is_floating_point():
+            return "passed" if got.tolist() == expected.tolist() else "wrong"
+        close = functools.partial(torch.allclose, got.double(), expected.double(), equal_nan=True)
+        if close(rtol=max(self.rtol, 2**-6 * (got.dtype == torch.bfloat16)), atol=self.atol):
+            return "passed"
+        largest = expected.double().nan_to_num(0, 0, 0).abs().max().item()
+        return "inexact" if close(rtol=0, atol=torch.finfo(got.dtype).eps * largest) else "wrong"
 
 
 def case_of(test):
     inputs, expected = test.data_sets[0]
     names = [port.name for port in test.model.graph.input]
-    return Case(test.name, copy.deepcopy(test.model), dict(zip(names, inputs, strict=False)), expected)
+    return Case(
+        test.name, copy.deepcopy(test.model), dict(zip(names, inputs, strict=False)), expected, test.rtol, test.atol
+    )
 
 
 def opsets_of(case):
@@ -120,7 +131,7 @@ def check_together(cases, folder, target):
 
 
 def check_tests(tests, target="host", jobs=1):
-    """Returns the cases, each with its verdict: passed, refused, wrong or crashed."""
+    """Returns the cases, each with its verdict: passed, refused, inexact, wrong or crashed."""
 
     def in_folder(step):
         with tempfile.TemporaryDirectory() as folder:

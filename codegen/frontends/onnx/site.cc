@@ -1,6 +1,7 @@
 #include "codegen/frontends/onnx/site.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "codegen/frontends/call.h"
 #include "codegen/frontends/onnx/tensors.h"
@@ -24,11 +25,27 @@ Value add_weight(Graph& graph, std::string name, const Tensor& tensor, bool is_p
   return add_node(graph, op::Weight{name}, {}, tensor.dtype, to_shape(tensor.shape));
 }
 
+bool is_uniform(const Tensor& tensor) {
+  const std::string_view bytes = tensor.bytes.view();
+  const auto width = static_cast<size_t>(byte_size(tensor.dtype));
+  return bytes.empty() || bytes.substr(width) == bytes.substr(0, bytes.size() - width);
+}
+
+bool counts_up(const Tensor& tensor) {
+  const int64_t count = element_count(tensor.shape);
+  if (tensor.dtype != DType::kI64 || count < 2) return false;
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::memcmp(tensor.bytes.view().substr(i * sizeof i).data(), &i, sizeof i) != 0) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Value Importing::literal(Tensor tensor) {
   const int64_t count = element_count(tensor.shape);
-  if (count <= 1)
+  if (counts_up(tensor)) return reshape(positions(graph, {count}, 0), to_shape(tensor.shape));
+  if (is_uniform(tensor))
     return constant(graph, tensor.dtype, to_shape(tensor.shape), count == 0 ? Scalar(0.0) : first_element(tensor));
   return add_weight(graph, *literals.insert(fmt::format("literal.{}", literals.size())).first, tensor, false);
 }
@@ -36,11 +53,14 @@ Value Importing::literal(Tensor tensor) {
 Value Importing::stored(const Bytes& message, bool is_literal) {
   const StoredValues values = read_tensor(message, folder);
   const Tensor& tensor = values.tensor;
-  // Exporters store their own scalars and shapes beside the trained weights.
+  // Exporters store their own scalars, shapes, positions and masks beside the trained weights.
   const int64_t count = element_count(tensor.shape);
   const bool holds_sizes =
       tensor.shape.size() == 1 && count <= 16 && !is_float(tensor.dtype) && byte_size(tensor.dtype) >= 4;
-  const bool is_fixed = is_literal || tensor.shape.empty() || count == 0 || holds_sizes;
+  const bool may_be_mask =
+      tensor.dtype == DType::kBool || tensor.dtype == DType::kI64 || (tensor.shape.size() == 4 && tensor.shape[1] == 1);
+  const bool is_plain = counts_up(tensor) || (may_be_mask && is_uniform(tensor));
+  const bool is_fixed = is_literal || tensor.shape.empty() || count == 0 || holds_sizes || is_plain;
   if (is_fixed && !is_literal && graph.stored.try_emplace(values.name, StoredTensor{tensor}).second)
     foldable.insert(values.name);
   const Value x = is_fixed ? literal(tensor) : add_weight(graph, values.name, tensor, true);

@@ -1,5 +1,8 @@
 cc_binary(
     name = "operator_docs",
     srcs = ["main.cc"],
-    deps = ["//codegen/frontends/pt2"],
+    deps = [
+        "//codegen/frontends/onnx",
+        "//codegen/frontends/pt2",
+    ],
 )

@@ -1,4 +1,5 @@
 // Prints docs/operators.md.
+#include "codegen/frontends/onnx/operator_table.h"
 #include "codegen/frontends/pt2/operator_table.h"
 #include "codegen/support/text.h"
 
@@ -24,4 +25,11 @@ int main() {
   for (const auto& [name, entry] : operators) by_family[entry.family].push_back("`" + name + "`");
   fmt::print(kIntroduction, operators.size());
   for (const auto& [family, names] : by_family) fmt::print("| {} | {} |\n", family, ingot::join(names));
+  std::map<std::string, std::vector<std::string>> by_domain;
+  for (const auto& [name, lowering] : ingot::onnx::OperatorTable::instance().entries()) {
+    const size_t dot = name.rfind('.');
+    by_domain[dot == std::string::npos ? "ai.onnx" : name.substr(0, dot)].push_back("`" + name.substr(dot + 1) + "`");
+  }
+  fmt::print("\n## ONNX\n\n| Domain | Operators |\n|---|---|\n");
+  for (const auto& [domain, names] : by_domain) fmt::print("| {} | {} |\n", domain, ingot::join(names));
 }

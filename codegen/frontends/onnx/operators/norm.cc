@@ -17,6 +17,18 @@ Value along_rows(const Site& s, Value (*function)(Value, size_t)) {
   return reshape(function(reshape(x, rows), axis), x.shape());
 }
 
+// From opset 29 on, a probability near 1 keeps the digits of its logarithm.
+Value log_softmax_to_the_last_digit(Value given, size_t axis) {
+  const Value x = to_compute_type(given);
+  const Value shifted = x - reduce(Combine::kMax, x, {axis}, true);
+  const Value is_peak = is_equal(shifted, 0);
+  const Value ties = sum(cast(is_peak, x.dtype()), {axis}, true) - 1;
+  return shifted - unary(ScalarOp::log1p, sum(where(is_peak, 0, exp_of(shifted)), {axis}, true) + ties);
+}
+
+Value wide_log_softmax(Value x, size_t axis) { return log_softmax(to_compute_type(x), axis); }
+auto* log_softmax_of(const Site& s) { return s.opset < 29 ? wide_log_softmax : log_softmax_to_the_last_digit; }
+
 Value hardmax(Value x, size_t axis) {
   const Value best = reduce(Combine::kArgMax, x, {axis}, true);
   return is_equal(best, positions(*x.graph, x.shape(), axis));
@@ -77,9 +89,7 @@ Value loss(const Site& s, Value log_probabilities) {
 
 void add_norm_operators(OperatorTable& table) {
   table.add("Softmax", [](const Site& s) { return along_rows(s, softmax); });
-  table.add("LogSoftmax", [](const Site& s) {
-    return along_rows(s, [](Value x, size_t axis) { return log_softmax(to_compute_type(x), axis); });
-  });
+  table.add("LogSoftmax", [](const Site& s) { return along_rows(s, log_softmax_of(s)); });
   table.add("Hardmax", [](const Site& s) { return along_rows(s, hardmax); });
   table.add_multiple("LayerNormalization", [](const Site& s) {
     const Normalized normal = layer_norm(s.wide(), normalised_axes(s), s.real("epsilon", 1e-5F), {s[1], s.optional(2)});
@@ -104,7 +114,7 @@ void add_norm_operators(OperatorTable& table) {
   });
   table.add("NegativeLogLikelihoodLoss", [](const Site& s) { return loss(s, s.wide()); });
   table.add_multiple("SoftmaxCrossEntropyLoss", [](const Site& s) {
-    const Value log_probabilities = log_softmax(s.wide(), 1);
+    const Value log_probabilities = log_softmax_of(s)(s[0], 1);
     return Values{loss(s, log_probabilities), cast(log_probabilities, s[0].dtype())};
   });
 }

@@ -111,6 +111,25 @@ Value matmul_in_bits(const Site& s) {
   return linear(s[0], slice_by_bounds(weight, 1, 0, s.integer("K")), s.optional(5));
 }
 
+// Only the rows that are asked for are widened. A table of bytes has `bits` to an element, along its last axis.
+Value gather_in_bits(const Site& s) {
+  const auto bits = static_cast<int>(s.integer("bits", 4));
+  const int64_t block = s.integer("block_size", 128);
+  const bool is_in_bytes = !s.model.nibble_types.contains(s[0].id);
+  require(s[0].rank() == 2 && s.axis(2, 0, "gather_axis") == 0 && s.axis(2, 1, "quantize_axis") == 1 && block > 0 &&
+              (bits == 2 || bits == 4 || bits == 8),
+          "it needs a table with blocks of 2, 4 or 8 bits along its rows");
+  const auto rows = [&](size_t input) { return take(s[input], select_slices(s[input], 0, s[1], true)); };
+  const auto fields = [&](size_t input) {
+    return cast(is_in_bytes ? unpack_bits(rows(input), bits, false) : rows(input), DType::kF32);
+  };
+  const Value levels = fields(0);
+  const Value zeros =
+      s.has(3) ? lined_up(fields(3), levels, -1, block) : number_like(levels, is_in_bytes ? 1 << (bits - 1) : 0);
+  const Value centred = levels - zeros;
+  return cast(centred * lined_up(cast(rows(2), DType::kF32), levels, -1, block), s[2].dtype());
+}
+
 // What onnxruntime's optimiser makes of a dynamically quantised product.
 Value product_to_float(const Site& s, Value left, Value left_scale, size_t scale, size_t zero, size_t bias) {
   const Value sums = cast(matrix_product(left, centred(s, 1, zero, -1)), s[scale].dtype());
@@ -131,6 +150,7 @@ void add_quantising_operators(OperatorTable& table) {
   table.add_typed("QLinearConv",
                   [](const Site& s) { return requantized(s, integer_conv(s, 2, 3, 5, s.optional(8)), 1, 1); });
   table.add("com.microsoft.MatMulNBits", matmul_in_bits);
+  table.add_typed("com.microsoft.GatherBlockQuantized", gather_in_bits);
   table.add_typed("com.microsoft.MatMulIntegerToFloat",
                   [](const Site& s) { return product_to_float(s, centred(s, 0, 4, -2), s[2], 3, 5, 6); });
   table.add("com.microsoft.DynamicQuantizeMatMul", [](const Site& s) {

@@ -100,23 +100,24 @@ class Resizer {
     const Value at = cast(positions(s_.graph(), {stretch.out}, 0), DType::kF32);
     const auto real = [&](Expr number) { return formula(s_.graph(), DType::kF32, {}, number); };
     const Value scale = real(stretch.scale);
-    const Value exact_out =
-        s_.has(3) && !s_.has("keep_aspect_ratio_policy") ? real(stretch.out) : scale * real(stretch.in);
+    const Value out = real(stretch.out);
+    const Value exact_out = s_.has(3) && !s_.has("keep_aspect_ratio_policy") ? out : scale * real(stretch.in);
+
     const Value span = real(stretch.in - 1);
-    const Value is_single = is_equal(exact_out, 1);
+    const Value is_single = is_equal(out, 1);
     const Value centred = (at + 0.5) / scale - 0.5;
     switch (coordinates_) {
       case kHalfPixel: return centred;
       case kHalfPixelForNearest: return centred + 0.5;
-      case kSymmetric: return centred + (1 - real(stretch.out) / exact_out) * real(stretch.in) / 2;
+      case kSymmetric: return centred + (1 - out / exact_out) * real(stretch.in) / 2;
       case kPyTorch: return where(is_single, 0, centred);
       case kAsymmetric: return at / scale;
-      case kAlignCorners: return where(is_single, 0, at * span / (exact_out - 1));
+      case kAlignCorners: return where(is_single, 0, at * span / (out - 1));
       default: break;
     }
     const Value start = cast(pick(s_[1], 0, static_cast<int64_t>(place)), DType::kF32);
     const Value width = (cast(pick(s_[1], 0, static_cast<int64_t>(count + place)), DType::kF32) - start) * span;
-    return start * span + where(is_single, width / 2, at * width / (exact_out - 1));
+    return start * span + where(is_single, width / 2, at * width / (out - 1));
   }
 
   Value nearest(Value x, const Stretch& stretch, Value source) const {

@@ -71,6 +71,10 @@ Value range(const Site& s) {
 Value reshape_node(const Site& s) {
   const Value x = s[0];
   Shape shape = s.numbers("shape", 1);
+  // Each could be 0 or -1.
+  require(
+      std::ranges::count_if(shape, [&](Expr size) { return s.graph().is_counted(size) && size.range().low < 0; }) < 2,
+      "several of its sizes come from data; make its shape an initializer");
   const bool keeps_zero = s.flag("allowzero");
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && !keeps_zero) shape[axis] = x.size(axis);
@@ -82,6 +86,20 @@ Value reshape_node(const Site& s) {
     *inferred = floor_div(element_count(x.shape()), others);
   }
   return reshape(x, as_shape(s, shape));
+}
+
+// A size of 1 keeps the input's, also when that is only known at run time.
+Value expand(const Site& s) {
+  Shape shape = as_shape(s, s.numbers(1));
+  for (size_t back = 1; back <= std::min(shape.size(), s[0].rank()); ++back) {
+    Expr& wanted = shape[shape.size() - back];
+    const Expr own = s[0].size(s[0].rank() - back);
+    if (own == 1 || !s.graph().is_counted(wanted)) continue;
+    s.graph().require_at_run_time(either(equal(wanted, 1), equal(wanted, own)),
+                                  "Expand's sizes must be 1 or its input's");
+    wanted = own;
+  }
+  return broadcast_to(s[0], broadcast_shapes(s.graph(), s[0].shape(), shape));
 }
 
 Value flatten_node(const Site& s) {
@@ -221,9 +239,7 @@ void add_shape_operators(OperatorTable& table) {
   table.add("Squeeze", squeeze);
   table.add("Unsqueeze", unsqueeze_node);
   table.add("Transpose", transpose_node);
-  table.add("Expand", [](const Site& s) {
-    return broadcast_to(s[0], broadcast_shapes(s.graph(), s[0].shape(), as_shape(s, s.numbers(1))));
-  });
+  table.add("Expand", expand);
   table.add("Tile", [](const Site& s) { return tile(s[0], as_shape(s, s.numbers(1))); });
   table.add("Slice", slice_node);
   table.add_multiple("Split", split_node);

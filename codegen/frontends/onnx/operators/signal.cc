@@ -51,7 +51,8 @@ void add_signal_operators(OperatorTable& table) {
   table.add("STFT", stft);
   table.add_typed("HannWindow", [](const Site& s) { return cosine_window(s, 0.5, 0.5, 0); });
   table.add_typed("HammingWindow", [](const Site& s) {
-    return cosine_window(s, s.real("alpha", 25.0 / 46), s.real("beta", 21.0 / 46), 0);
+    const double level = s.opset < 29 ? 25.0 / 46 : 0.54;
+    return cosine_window(s, s.real("alpha", level), s.real("beta", 1 - level), 0);
   });
   table.add_typed("BlackmanWindow", [](const Site& s) { return cosine_window(s, 0.42, 0.5, 0.08); });
 }

@@ -65,6 +65,8 @@ PoolAxes pool_axes(const Site& s, bool counts_padding) {
   PoolAxes axes;
   for (size_t i = 0; i < extents.size(); ++i) {
     const Expr slack = extents[i] + along.before[i] + along.after[i] - along.reach(i);
+    require(!rounds_up || !counts_padding || along.dilations[i] == 1,
+            "the standard's tests and onnxruntime count a dilated window's overhang differently");
     Expr count = (rounds_up ? ceil_div : floor_div)(slack, along.strides[i]) + 1;
     // A last window that starts in the padding is dropped.
     if (rounds_up) count = min(count, ceil_div(extents[i] + along.before[i], along.strides[i]));
@@ -99,13 +101,13 @@ Value max_unpool_node(const Site& s) {
   Shape shape = s[0].shape();
   for (size_t i = 0; i < extents.size(); ++i)
     shape[2 + i] = (extents[i] - 1) * along.strides[i] + along.sizes[i] - along.before[i] - along.after[i];
-  s.graph().require_at_run_time(at_least(element_count(shape), 0), "MaxUnpool's padding must fit its result");
+  if (s.has(2)) shape = s.numbers(2);
+  for (const Expr& size : shape) {
+    require(!s.graph().is_counted(size), "its result's sizes must not depend on data");
+    s.graph().require_at_run_time(at_least(size, 0), "MaxUnpool's padding must fit its result");
+  }
   const Value zeros = constant(s.graph(), s[0].dtype(), {element_count(shape)}, 0.0);
-  const Value image = reshape(put_at(zeros, {flattened(s[1])}, flattened(s[0]), Combine::kReplace), shape);
-  std::vector<Padding> more;
-  for (size_t axis = 0; s.has(2) && axis < shape.size(); ++axis)
-    more.push_back({axis, 0, max(s.numbers(2).at(axis), 0) - shape[axis]});
-  return pad(image, more, PadMode::kConstant, number_like(image, 0));
+  return reshape(put_at(zeros, {flattened(s[1])}, flattened(s[0]), Combine::kReplace), shape);
 }
 
 Value raised(Value x, double power) { return apply(ScalarOp::pow, {x, constant_like(x, power)}); }
