@@ -70,6 +70,23 @@ def test_branches_and_loops(tmp_path, target):
         bundle.check(tensor(flag), torch.rand(3), tensor(limit), randn(length, 3))
 
 
+def test_a_loop_whose_sizes_follow_its_turn(tmp_path):
+    nodes = [node("Unsqueeze", "i zero", "end"), node("Slice", "x zero end", "seen")]
+    nodes += [node("ReduceSum", "seen zero", "sum", keepdims=0), node("Identity", "going", "more")]
+    turn = graph_of(nodes, {"i": (I64, []), "going": (BOOL, [])}, "more sum")
+    nodes = [node("Shape", "x", "length", end=1), node("Loop", "length yes", "sums", body=turn)]
+    bundle = OnnxBundle(tmp_path, model_of(nodes, {"x": (F32, ["rows", 3])}, "sums", {"zero": [0], "yes": True}))
+    for rows in 2, 11:
+        bundle.check(randn(rows, 3))
+
+
+def test_suppression_with_no_limit_on_any_number_of_boxes(tmp_path):
+    inputs = {"boxes": (F32, [1, "count", 4]), "scores": (F32, [1, 2, "count"])}
+    nodes = [node("NonMaxSuppression", "boxes scores most overlap", "kept")]
+    model = model_of(nodes, inputs, "kept", {"most": [2**63 - 1], "overlap": tensor([0.3])})
+    OnnxBundle(tmp_path, model).check(torch.rand(1, 40, 4), torch.rand(1, 2, 40))
+
+
 def test_functions_take_their_callers_attributes(tmp_path):
     leak = node("LeakyRelu", "a", "b")
     leak.attribute.append(helper.make_attribute_ref("alpha", onnx.AttributeProto.FLOAT, ref_attr_name="slope"))

@@ -32,17 +32,13 @@ Items branch(const Site& s) {
       [&] { return as_tensors(s.run("else_branch", {})); }));
 }
 
-// Room for what each of `length` turns gives.
-Values rooms_for(const Values& examples, Expr step, Expr length) {
-  Values rooms;
-  for (const Value& example : examples) {
-    for_each_variable(step, [&](const Atom& turn) {
-      require(!mentions(element_count(example.shape()), turn.name),
-              "what it stacks has a shape that depends on the turn");
-    });
-    rooms.push_back(constant(*example.graph, example.dtype(), joined({length}, example.shape()), 0.0));
-  }
+bool depends_on(Expr e, Expr step) { return step.atom() != nullptr && mentions(e, step.atom()->name); }
 
+// Room for what each of `length` turns gives.
+Values rooms_for(const Values& examples, Expr length) {
+  Values rooms;
+  for (const Value& example : examples)
+    rooms.push_back(constant(*example.graph, example.dtype(), joined({length}, example.shape()), 0.0));
   return rooms;
 }
 
@@ -58,9 +54,16 @@ class Loop {
     const Value first = s_.has(1) ? reshape(s_[1], {}) : yes_;
     Items example;
     Expr step = 0;
+    // Such sizes cannot be checked before a run, so they are worked out on the device.
+    bool has_sizes_by_turn = false;
     probe(graph_, [&] {
       step = add_step(graph_, trips_.value_or(INT32_MAX));
       example = turn(formula(graph_, DType::kI64, {}, step), initial_);
+      has_sizes_by_turn =
+          std::ranges::any_of(graph_.nodes,
+                              [&](const Node& node) { return depends_on(element_count(node.shape), step); }) ||
+          std::ranges::any_of(graph_.requirements,
+                              [&](const Requirement& one) { return depends_on(one.condition, step); });
       return Values();
     });
     const bool never_stops = !s_.has(1) || (is_constant(first, 1) && is_constant(as_tensors({example.at(0)})[0], 1));
@@ -70,8 +73,11 @@ class Loop {
     if (never_stops && fixed > 0 && (fixed <= kMostUnrolled || has_sequences)) return unrolled(fixed);
     const Values examples = as_tensors(part_of(example, 1 + initial_.size()));
     require(trips_ || examples.empty(), "it stacks results, and so needs a trip count to bound them");
-    const Values start = joined(as_tensors(initial_), rooms_for(examples, step, trips_.value_or(0)));
-    return as_items(never_stops && trips_ ? counted(start, *trips_) : until_stopped(start, first));
+    for (const Value& stacked : examples)
+      require(!depends_on(element_count(stacked.shape()), step), "what it stacks has a shape that depends on the turn");
+    const Values start = joined(as_tensors(initial_), rooms_for(examples, trips_.value_or(0)));
+    return as_items(never_stops && trips_ && !has_sizes_by_turn ? counted(start, *trips_)
+                                                                : until_stopped(start, first));
   }
 
  private:
@@ -149,7 +155,7 @@ Values scan_node(const Site& s) {
   const Values examples =
       part_of(probe(s.graph(), [&] { return turn(add_step(s.graph(), length), initial); }), initial.size());
   Values results =
-      repeat(s.graph(), length, joined(initial, rooms_for(examples, 0, length)), [&](Expr step, const Values& carried) {
+      repeat(s.graph(), length, joined(initial, rooms_for(examples, length)), [&](Expr step, const Values& carried) {
         Values left = turn(step, carried);
         for (size_t i = initial.size(); i < left.size(); ++i) left[i] = with_step(carried[i], step, left[i]);
         return left;

@@ -158,7 +158,8 @@ Value non_max_suppression(const Site& s) {
   const Value scores = s[1];
   const Value boxes = assume_shape(s[0], {scores.size(0), scores.size(2), 4});
   const Expr classes = scores.size(1);
-  const Expr most = min(max(s.has(2) ? s.number(2) : 0, 0), scores.size(2));
+  const Expr limit = max(s.has(2) ? s.number(2) : 0, 0);
+  const Expr most = limit.range().low >= INT32_MAX ? scores.size(2) : min(limit, scores.size(2));
   const double threshold =
       s.has(3) ? evaluate_real(s.number(3), [](const Atom&) -> int64_t { fail("its threshold must be fixed"); }) : 0;
   const bool has_centres = s.flag("center_point_box");
