@@ -78,6 +78,17 @@ def test_many_embedding_bags_are_one_launch(tmp_path, target):
     assert len(launches(bundle)) == 1
 
 
+def test_bags_that_are_read_transposed_are_still_one_launch(tmp_path, target):
+    def function(ids, *tables):
+        bags = torch.stack([functional.embedding_bag(ids[:, i], table) for i, table in enumerate(tables)], 1)
+        return [bags @ bags.mT]
+
+    inputs = [torch.randint(30, (21, 12, 8)), *(torch.randn(30, 128) for _ in range(12))]
+    bundle = Bundle(tmp_path, function, inputs, target=target)
+    check(bundle, function, inputs)
+    assert len(launches(bundle)) == 2
+
+
 class Growing(nn.Module):
     def __init__(self):
         super().__init__()

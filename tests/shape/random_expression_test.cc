@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <cmath>
 
 #include "codegen/shape/parse.h"
 #include "codegen/shape/shape.h"
@@ -170,6 +171,13 @@ TEST_CASE("printed text reads back to the same values") {
     const Expr read = parse_expr(format_as(e.simplified), [](const std::string& name) { return Expr::size(name, {}); });
     REQUIRE(generator.evaluated(read) == e.plain);
   });
+}
+
+TEST_CASE("a number past a double's range is infinite, as in Python") {
+  const auto read = [](const char* text) { return parse_expr(text, [](const std::string&) { return Expr(0); }); };
+  REQUIRE(read("1e999") == Expr::real(HUGE_VAL));
+  REQUIRE(read("-1e999") == Expr::real(-HUGE_VAL));
+  REQUIRE(read("1e-999") == Expr::real(0));
 }
 
 TEST_CASE("an offset survives being split into an index") {

@@ -50,6 +50,13 @@ def test_constants_are_dropped_and_both_scratch_pointers_added(tmp_path):
     assert "{128, 1, 1}, {2, 1, 1}" in source and "{2 * ((n + 1023) / 1024)}" in source
 
 
+@pytest.mark.parametrize("architecture", ["sm_90", "sm_100", "sm_120"])
+def test_a_target_takes_the_specific_variant_that_triton_emits(tmp_path, architecture):
+    generated(tmp_path, write_plan(tmp_path, SHIFT), target=f"cuda:{architecture}")
+    (cubin,) = (tmp_path / "out").rglob("*.cubin")
+    assert f"-arch {architecture}".encode() in cubin.read_bytes()
+
+
 def test_host_descriptors_with_and_without_tma(tmp_path):
     source = generated(tmp_path, EXAMPLES / "triton_matmul/plan.toml")
     assert "TensorMap{a_in, kF16, 2, {k, m}, {2 * k}, {64, 128}, 128}, int32(m), int32(k), int64(k), " in source
