@@ -3,8 +3,8 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
-#include <random>
 #include <cmath>
+#include <random>
 
 #include "codegen/shape/parse.h"
 #include "codegen/shape/shape.h"

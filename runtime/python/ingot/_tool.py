@@ -68,8 +68,8 @@ def compile(
 ) -> Path:
     """Writes a bundle in the folder `output`, and returns that.
 
-    `model` is the path of a .pt2, an .onnx or a plan, an ExportedProgram, or a module, which is exported on the examples.
-    A dict of paths or ExportedPrograms makes an entry of each. `sizes` bounds named sizes.
+    `model` is the path of a .pt2, an .onnx or a plan, an ExportedProgram, or a module, which is exported on the
+    examples. A dict of paths or ExportedPrograms makes an entry of each. `sizes` bounds named sizes.
     """
     flags = _flags(output=output, target=target, name=name, dtype=dtype, kernels=kernels, tuning=tuning)
     flags += ["--tf32"] if tf32 else []
