@@ -15,7 +15,7 @@ def model_speeds(file: Path) -> dict[str, float]:
     for job, result in sorted(json.loads(file.read_text()).items()):
         row, mode = job.rsplit(" ", 1)
         if "plain" in result and mode == "ingot":
-            own[row] = result["plain"]
+            own[row] = min(result["plain"], result["graph"])
         elif "graph" in result:
             best[row] = min(best.get(row, result["graph"]), result["plain"], result["graph"])
     return {row.replace(" ", ", batch "): best[row] / time for row, time in own.items() if row in best}
