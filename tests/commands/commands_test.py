@@ -67,9 +67,9 @@ def test_a_machine_with_no_driver(demo):
 
 def test_doctor_says_what_is_found_and_what_is_missing(tmp_path):
     printed = ingot("doctor", env=StandIn(tmp_path, "87").environment).stdout
-    for subject in ["C\\+\\+ compiler +/", "cuda compiler +/.*release", "cuda GPU +sm_86", "code cache +/"]:
+    for subject in ["C\\+\\+ compiler +/", "cuda compiler +/.*release", "cuda GPU +sm_87", "code cache +/"]:
         assert re.search(f"^found +{subject}", printed, re.MULTILINE)
-    assert "The default target is cuda:sm_86." in printed
+    assert "The default target is cuda:sm_87." in printed
 
     (tmp_path / "file").touch()
     bare = StandIn(tmp_path, "none", CXX="absent++", INGOT_CACHE_DIR=tmp_path / "file/cache")

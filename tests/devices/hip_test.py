@@ -4,7 +4,8 @@ import os
 import re
 
 import pytest
-from harness import ROOT, ingot, installed, output_of, pinned
+import torch
+from harness import ROOT, export, ingot, installed, output_of, pinned
 from stand_in import StandIn, files_in
 
 DEMO = ROOT / "examples/demo/demo.pt2"
@@ -86,11 +87,15 @@ def test_one_library_serves_one_vendor(tmp_path):
 
 
 def test_cuda_and_hip_bundles_differ_only_in_what_the_overrides_and_the_kernel_choice_supply(tmp_path):
-    """In float32 these two targets choose the same kernels, so nothing else may differ."""
+    """Without a product these two targets choose the same kernels, so nothing else may differ."""
+    model = torch.nn.Sequential(
+        torch.nn.Embedding(96, 64), torch.nn.LayerNorm(64), torch.nn.GELU(), torch.nn.Softmax(2)
+    )
+    export(tmp_path / "model.pt2", model, [torch.randint(96, (2, 8))], [{1: torch.export.Dim.DYNAMIC}])
 
     def neutral_files(target, words):
         device = target.partition(":")[0]
-        ingot("compile", DEMO, "-o", tmp_path / device, "--target", target, "--no-build")
+        ingot("compile", tmp_path / "model.pt2", "-o", tmp_path / device, "--target", target, "--no-build")
         own = {file.name for file in (ROOT / "device_overrides" / device / "shipped").iterdir()}
         own |= {"mma_tile.h", "mfma_tile.h", "bundle.json"}  # What the preludes include, and the record of choices.
 

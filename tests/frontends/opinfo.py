@@ -23,6 +23,7 @@ import torch
 from harness import ROOT, TOOL
 from safetensors.torch import load_file, save_file
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 SAMPLES_PER_MODEL = 80
 TOLERANCE = {torch.float64: 1e-7, torch.float32: 2e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
@@ -44,6 +45,25 @@ def operator_database():
 
 def is_tensor(x):
     return isinstance(x, torch.Tensor)
+
+
+class DrawWatcher(TorchDispatchMode):
+    """Watches each operator, since PyTorch's samples put the generator's state back afterwards."""
+
+    has_drawn = False
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        before = torch.get_rng_state()
+        result = operator(*args, **(kwargs or {}))
+        self.has_drawn |= not torch.equal(before, torch.get_rng_state())
+        return result
+
+
+def is_random_like(sample, results):
+    """Ingot's generator is not PyTorch's, so only the shapes and types of random results can be compared."""
+    with DrawWatcher() as watcher:
+        sample(*(x.clone() for x in sample.inputs))
+    return watcher.has_drawn and [(x.shape, x.dtype) for x in results] == [(x.shape, x.dtype) for x in sample.expected]
 
 
 class Sample(torch.nn.Module):
@@ -105,7 +125,7 @@ class Checker:
     target: str
     folder: Path
     decompose: bool
-    # For each operator, what became of its samples: passed, refused, unexportable, wrong or crashed.
+    # For each operator, what became of its samples: passed, random, refused, unexportable, wrong or crashed.
     verdicts: dict = dataclasses.field(default_factory=lambda: collections.defaultdict(set))
 
     def note(self, sample, verdict, detail=""):
@@ -184,8 +204,11 @@ class Checker:
             return self.narrow_down(samples, "crashed", done.stderr)
         results = load_file(self.folder / "out")
         for i, sample in enumerate(samples):
-            difference = sample.difference([results[f"s{i}.{k}"] for k in range(len(sample.expected))])
-            self.note(sample, "wrong" if difference else "passed", difference or "")
+            own = [results[f"s{i}.{k}"] for k in range(len(sample.expected))]
+            if difference := sample.difference(own):
+                self.note(sample, "random" if is_random_like(sample, own) else "wrong", difference)
+            else:
+                self.note(sample, "passed")
         return []
 
 
@@ -234,7 +257,8 @@ def check_operators(patterns, dtypes, count, decompose, target="host", seed=0):
 def overall(verdicts):
     if "passed" in verdicts and "refused" in verdicts and not {"wrong", "crashed"} & set(verdicts):
         return "partly refused"
-    return next(verdict for verdict in ("crashed", "wrong", "refused", "passed", "unexportable") if verdict in verdicts)
+    worst_first = ("crashed", "wrong", "refused", "random", "passed", "unexportable")
+    return next(verdict for verdict in worst_first if verdict in verdicts)
 
 
 def main():

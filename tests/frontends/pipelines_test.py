@@ -204,7 +204,9 @@ def test_recurrent_layers(tmp_path, target, name, dtype):
         for length, batch in [(4, 3), (1, 1), (9, 19)]
     ]
     options = {"flags": ["--dtype", dtype], "tolerance": 4e-3} if dtype else {}
-    # PyTorch lets the length vary only with these.
+    # PyTorch lets the length vary only with these, and ignores them once it has traced the layer without.
+    for operator in torch.ops.aten.lstm.input, torch.ops.aten.gru.input:
+        operator._dispatch_cache.clear()
     with register_lstm_while_loop_decomposition() if name == "lstm" else register_gru_while_loop_decomposition():
         check(tmp_path, target, RECURRENT[name](), *runs, dynamic_shapes=[dict.fromkeys(varying, ANY)], **options)
 

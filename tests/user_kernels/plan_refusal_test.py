@@ -94,7 +94,7 @@ def test_a_written_signature_is_checked_against_the_binary(tmp_path, cubin):
 def test_binaries_that_cannot_run(tmp_path, cubin):
     plan = PLAN.replace(SOURCE, f'binary = "{cubin}"')
     assert_refused(tmp_path, plan, "binary", "code for sm_90a, which does not run on cuda:sm_80", "cuda:sm_80")
-    assert_refused(tmp_path, plan, "binary", "does not run on cuda:sm_90", "cuda:sm_90")
+    assert_refused(tmp_path, plan, "binary", "does not run on cuda:sm_100", "cuda:sm_100")
     assert_refused(tmp_path, plan, "[kernels", "code for an NVIDIA GPU, which host cannot run")
     whole = cubin.read_bytes()
     for length in (10, 100, len(whole) // 2, len(whole) - 1):

@@ -47,14 +47,15 @@ def cached_plan(tmp_path_factory):
 def test_constants_are_dropped_and_both_scratch_pointers_added(tmp_path):
     source = generated(tmp_path, write_plan(tmp_path, CLUSTERED))
     assert "{x_in, out_out, int32(n), scalar(float(0.5)), int64(0), int64(0)}" in source
-    assert "{128, 1, 1}, {2, 1, 1}" in source and "{2 * ((n + 1023) / 1024)}" in source
+    assert "/*block=*/{128, 1, 1}, /*cluster=*/{2, 1, 1}" in source
+    assert "/*grid=*/{2 * Index((n + 1023) / 1024)}" in source
 
 
 @pytest.mark.parametrize("architecture", ["sm_90", "sm_100", "sm_120"])
 def test_a_target_takes_the_specific_variant_that_triton_emits(tmp_path, architecture):
     generated(tmp_path, write_plan(tmp_path, SHIFT), target=f"cuda:{architecture}")
     (cubin,) = (tmp_path / "out").rglob("*.cubin")
-    assert f"-arch {architecture}".encode() in cubin.read_bytes()
+    assert cubin.name.endswith(f".{architecture}.cubin") and cubin.read_bytes().startswith(b"\x7fELF")
 
 
 def test_host_descriptors_with_and_without_tma(tmp_path):
