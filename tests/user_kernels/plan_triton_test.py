@@ -47,8 +47,8 @@ def cached_plan(tmp_path_factory):
 def test_constants_are_dropped_and_both_scratch_pointers_added(tmp_path):
     source = generated(tmp_path, write_plan(tmp_path, CLUSTERED))
     assert "{x_in, out_out, int32(n), scalar(float(0.5)), int64(0), int64(0)}" in source
-    assert "/*block=*/{128, 1, 1}, /*cluster=*/{2, 1, 1}" in source
-    assert "/*grid=*/{2 * Index((n + 1023) / 1024)}" in source
+    assert "{128, 1, 1}, {2, 1, 1}" in source
+    assert "{2 * Index((n + 1023) / 1024)}" in source
 
 
 @pytest.mark.parametrize("architecture", ["sm_90", "sm_100", "sm_120"])
