@@ -25,12 +25,12 @@ def time_form(folder: Path, name: str, batch: int, form: str) -> Callable[[], Re
         bundle = compile_module(folder, model, [x], dtype="f16")
     else:
         folder.mkdir(parents=True, exist_ok=True)
-        torch.onnx.export(model, (x,), folder / "model.onnx", dynamo=form == "dynamo", verbose=False)
+        torch.onnx.export(model.cpu(), (x.cpu(),), folder / "model.onnx", dynamo=form == "dynamo", verbose=False)
         bundle = ingot.compile(folder / "model.onnx", output=folder / "bundle", target="cuda:sm_90a", dtype="f16")
     result = torch.full(own.shape, torch.nan, device="cuda")
     call = functools.partial(ingot.load(bundle).runner().run, [x], [result])
     call()
-    check_accuracy(result, own, model.double()(x.double() if x.is_floating_point() else x))
+    check_accuracy(result, own, model.cuda().double()(x.double() if x.is_floating_point() else x))
     return lambda: {"graph": latency(captured(call))}
 
 
