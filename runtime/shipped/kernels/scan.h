@@ -28,7 +28,8 @@ INGOT_DEVICE Scanned<Reducer> scan_lanes(Reducer own) {
 // From each warp's own total. Every thread of the block must call it.
 template <int Threads, class Reducer>
 INGOT_DEVICE Scanned<Reducer> scan_warps(Reducer own) {
-  __shared__ Reducer of_warp[Threads / kWarpSize];
+  // Aligned, or the wide loads that read it take in a neighbour too, which compute-sanitizer reports as a race.
+  alignas(16) __shared__ Reducer of_warp[Threads / kWarpSize];
   __syncthreads();
   if (threadIdx.x % kWarpSize == 0) of_warp[threadIdx.x / kWarpSize] = own;
   __syncthreads();
