@@ -5,6 +5,7 @@ All are exported in float32 and compiled with --dtype f16."""
 import argparse
 import functools
 import itertools
+import statistics
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from workloads import MODELS, build
 FORMS = ["pt2", "torchscript", "dynamo"]
 
 
-def time_form(folder: Path, name: str, batch: int, form: str) -> Callable[[], Results]:
+def checked_call(folder: Path, name: str, batch: int, form: str) -> Callable[[], None]:
     model, x = build(name, batch)
     own = model(x)
     model, x = model.float(), x.float() if x.is_floating_point() else x
@@ -31,7 +32,19 @@ def time_form(folder: Path, name: str, batch: int, form: str) -> Callable[[], Re
     call = functools.partial(ingot.load(bundle).runner().run, [x], [result])
     call()
     check_accuracy(result, own, model.cuda().double()(x.double() if x.is_floating_point() else x))
-    return lambda: {"graph": latency(captured(call))}
+    return call
+
+
+def time_forms(folder: Path, name: str, batch: int) -> Callable[[], Results]:
+    calls = {form: checked_call(folder / form, name, batch, form) for form in FORMS}
+
+    def in_turns() -> Results:
+        """The GPU's clock drifts by more than the forms differ."""
+        replays = {form: captured(call) for form, call in calls.items()}
+        turns = [{form: latency(replay, 20) for form, replay in replays.items()} for _ in range(9)]
+        return {form: statistics.median(turn[form] for turn in turns) for form in FORMS}
+
+    return in_turns
 
 
 def main() -> None:
@@ -43,14 +56,13 @@ def main() -> None:
     options = parser.parse_args()
     rows = list(itertools.product(options.models, options.batches))
     jobs: dict[str, Job] = {}
-    for form, (name, batch) in itertools.product(reversed(FORMS), rows):
-        folder = options.work / f"{name}_{batch}_{form}"
-        jobs[f"{name} {batch} {form}"] = functools.partial(time_form, folder, name, batch, form)
+    for name, batch in rows:
+        jobs[f"{name} {batch}"] = functools.partial(time_forms, options.work / f"{name}_{batch}", name, batch)
     results = run_jobs(jobs, options.work / "onnx.json", options.compile_limit)
     print(f"{describe_machine()}. Microseconds in a CUDA graph, and the ratio to the .pt2.\n")
     print("| model, batch | " + " | ".join(FORMS) + " |\n" + "| --- " * (len(FORMS) + 1) + "|")
     for name, batch in rows:
-        base, *others = (results[f"{name} {batch} {form}"].get("graph", torch.nan) for form in FORMS)
+        base, *others = (results[f"{name} {batch}"].get(form, torch.nan) for form in FORMS)
         cells = [f"{base:.0f}", *(f"{time:.0f} ({time / base:.2f})" for time in others)]
         print(f"| {name} {batch} | {' | '.join(cells)} |")
 
