@@ -58,7 +58,9 @@ void Session::set_inputs(const NamedTensors& tensors) {
   for (const IngotTensorInfo& input : library.inputs(entry_)) {
     require(tensors.contains(input.name), "the input '{}' is missing; the file has: {}", input.name,
             join(tensors, ", ", [](const auto& entry) { return entry.first; }));
-    inputs_.push_back(hold(require_known_type(input.name, tensors.at(input.name)), input.on_host != 0));
+    const Tensor& tensor = tensors.at(input.name);
+    require_known_type(input.name, tensor);
+    inputs_.push_back(hold(tensor, input.on_host != 0));
   }
   const std::vector<std::vector<int64_t>> shapes = library.output_shapes(inputs_, entry_);
   for (size_t i = 0; i < shapes.size(); ++i)

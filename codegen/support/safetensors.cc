@@ -70,9 +70,8 @@ NamedTensors read_safetensors(const Path& path, ForeignTypes foreign) {
   return parse_safetensors(Bytes::map(path), path.string(), foreign);
 }
 
-const Tensor& require_known_type(const std::string& name, const Tensor& tensor) {
+void require_known_type(const std::string& name, const Tensor& tensor) {
   require(tensor.foreign_type.empty(), "'{}' has the unsupported type {}", name, tensor.foreign_type);
-  return tensor;
 }
 
 void write_safetensors(const Path& path, const NamedTensors& tensors) {

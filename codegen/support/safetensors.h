@@ -25,7 +25,7 @@ NamedTensors parse_safetensors(const Bytes& file, const std::string& what,
                                ForeignTypes foreign = ForeignTypes::kRefuse);
 NamedTensors read_safetensors(const Path& path, ForeignTypes foreign = ForeignTypes::kRefuse);
 // For a tensor that was read with kKeep.
-const Tensor& require_known_type(const std::string& name, const Tensor& tensor);
+void require_known_type(const std::string& name, const Tensor& tensor);
 void write_safetensors(const Path& path, const NamedTensors& tensors);
 
 }  // namespace ingot

@@ -42,7 +42,7 @@ bool counts_up(const Tensor& tensor) {
 
 }  // namespace
 
-Value Importing::literal(Tensor tensor) {
+Value Importing::literal(const Tensor& tensor) {
   const int64_t count = element_count(tensor.shape);
   if (counts_up(tensor)) return reshape(positions(graph, {count}, 0), to_shape(tensor.shape));
   if (is_uniform(tensor))

@@ -26,7 +26,7 @@ struct Importing {
 
   // A tensor from the file. Literals are no part of a checkpoint.
   Value stored(const Bytes& message, bool is_literal);
-  Value literal(Tensor tensor);
+  Value literal(const Tensor& tensor);
   std::set<std::string> literals = {};
   std::set<std::string> foldable = {};
 };
