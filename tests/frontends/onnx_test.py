@@ -18,6 +18,11 @@ def test_a_sample_of_the_node_tests(target):
     assert sum(case.verdict == "passed" for case in cases) >= 125
 
 
+def test_a_small_loss_keeps_its_digits(target):
+    cases = onnx_nodes.check_tests([test for test in onnx_nodes.node_tests() if "small_loss" in test.name], target)
+    assert {case.verdict for case in cases} == {"passed"}
+
+
 def test_named_dimensions_and_shape_subgraphs(tmp_path):
     nodes = [
         node("Shape", "x", "shape"),

@@ -17,7 +17,7 @@ Value along_rows(const Site& s, Value (*function)(Value, size_t)) {
   return reshape(function(reshape(x, rows), axis), x.shape());
 }
 
-// From opset 29 on, a probability near 1 keeps the digits of its logarithm.
+// ONNX asks that a probability near 1 keep the digits of its logarithm, which log(1 + small) would lose.
 Value log_softmax_to_the_last_digit(Value given, size_t axis) {
   const Value x = to_compute_type(given);
   const Value shifted = x - reduce(Combine::kMax, x, {axis}, true);
@@ -25,9 +25,6 @@ Value log_softmax_to_the_last_digit(Value given, size_t axis) {
   const Value ties = sum(cast(is_peak, x.dtype()), {axis}, true) - 1;
   return shifted - unary(ScalarOp::log1p, sum(where(is_peak, 0, exp_of(shifted)), {axis}, true) + ties);
 }
-
-Value wide_log_softmax(Value x, size_t axis) { return log_softmax(to_compute_type(x), axis); }
-auto* log_softmax_of(const Site& s) { return s.opset < 29 ? wide_log_softmax : log_softmax_to_the_last_digit; }
 
 Value hardmax(Value x, size_t axis) {
   const Value best = reduce(Combine::kArgMax, x, {axis}, true);
@@ -89,7 +86,7 @@ Value loss(const Site& s, Value log_probabilities) {
 
 void add_norm_operators(OperatorTable& table) {
   table.add("Softmax", [](const Site& s) { return along_rows(s, softmax); });
-  table.add("LogSoftmax", [](const Site& s) { return along_rows(s, log_softmax_of(s)); });
+  table.add("LogSoftmax", [](const Site& s) { return along_rows(s, log_softmax_to_the_last_digit); });
   table.add("Hardmax", [](const Site& s) { return along_rows(s, hardmax); });
   table.add_multiple("LayerNormalization", [](const Site& s) {
     const Normalized normal = layer_norm(s.wide(), normalised_axes(s), s.real("epsilon", 1e-5F), {s[1], s.optional(2)});
@@ -114,7 +111,7 @@ void add_norm_operators(OperatorTable& table) {
   });
   table.add("NegativeLogLikelihoodLoss", [](const Site& s) { return loss(s, s.wide()); });
   table.add_multiple("SoftmaxCrossEntropyLoss", [](const Site& s) {
-    const Value log_probabilities = log_softmax_of(s)(s[0], 1);
+    const Value log_probabilities = log_softmax_to_the_last_digit(s[0], 1);
     return Values{loss(s, log_probabilities), cast(log_probabilities, s[0].dtype())};
   });
 }
