@@ -116,6 +116,7 @@ Value value_of(Graph& graph, const Atom& atom, const Shape& shape, const std::ma
     case AtomKind::kMod: return apply(ScalarOp::remainder, x);
     case AtomKind::kMin: return apply(ScalarOp::minimum, x);
     case AtomKind::kMax: return apply(ScalarOp::maximum, x);
+    case AtomKind::kBitsAnd: return apply(ScalarOp::bit_and, x);
     case AtomKind::kNonNegative:
       return cast(apply(ScalarOp::less_equal, {constant_like(x[0], 0.0), x[0]}), DType::kI64);
     case AtomKind::kIsZero: return cast(apply(ScalarOp::equal, {constant_like(x[0], 0.0), x[0]}), DType::kI64);

@@ -48,6 +48,7 @@ int64_t evaluate_atom(const Atom& atom, const VariableValues& value_of) {
   const int64_t b = evaluate(atom.arguments[1], value_of);
   if (atom.kind == AtomKind::kMin) return std::min(a, b);
   if (atom.kind == AtomKind::kMax) return std::max(a, b);
+  if (atom.kind == AtomKind::kBitsAnd) return a & b;
   if (b == 0) return 0;
   const int64_t quotient = a / b - static_cast<int64_t>(a % b != 0 && (a < 0) != (b < 0));
   return atom.kind == AtomKind::kFloorDiv ? quotient : a - quotient * b;
@@ -67,6 +68,7 @@ Expr substitute_atom(const Atom& atom, const Substitution& values) {
     case AtomKind::kMod: return arguments[1] == 0 ? 0 : mod(arguments[0], arguments[1]);
     case AtomKind::kMin: return min(arguments[0], arguments[1]);
     case AtomKind::kMax: return max(arguments[0], arguments[1]);
+    case AtomKind::kBitsAnd: return bits_and(arguments[0], arguments[1]);
     case AtomKind::kNonNegative: return at_least(arguments[0], 0);
     case AtomKind::kIsZero: return equal(arguments[0], 0);
     default: return call(atom.name, arguments);

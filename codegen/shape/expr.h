@@ -77,6 +77,7 @@ enum class AtomKind : uint8_t {
   kIsZero,
   kRealConstant,
   kCall,  // A function on doubles from kRealFunctions, by name.
+  kBitsAnd,
 };
 
 struct Atom {
@@ -109,7 +110,9 @@ Expr mod(Expr a, Expr b);
 Expr round_up(Expr a, Expr multiple);
 Expr min(Expr a, Expr b);
 Expr max(Expr a, Expr b);
+Expr bits_and(Expr a, Expr b);
 
+bool is_flag(Expr e);
 Expr at_least(Expr a, Expr b);
 Expr less(Expr a, Expr b);
 Expr equal(Expr a, Expr b);

@@ -22,42 +22,9 @@ Expr fold(Arguments a) {
   return std::accumulate(a.begin() + 1, a.end(), a[0], Combine);
 }
 
-bool is_flag(Expr e) { return !e.is_real() && e.range().low >= 0 && e.range().high <= 1; }
 Expr truth(Expr e) { return is_flag(e) ? e : negation(equal(e, 0)); }
 Expr logical_and(Expr a, Expr b) { return both(truth(a), truth(b)); }
 Expr logical_or(Expr a, Expr b) { return either(truth(a), truth(b)); }
-
-Expr low_bits(Expr e, int count) {
-  return count >= 63 ? e + less(e, 0) * INT64_MAX + less(e, 0) : mod(e, int64_t{1} << count);
-}
-
-// Each run of ones in the mask is a difference of two remainders.
-Expr masked(Expr e, int64_t mask) {
-  if (mask < 0) return e - masked(e, ~mask);
-  Expr result = 0;
-  for (auto rest = static_cast<uint64_t>(mask); rest != 0;) {
-    const int first = std::countr_zero(rest);
-    const int end = first + std::countr_one(rest >> first);
-    result = result + low_bits(e, end) - low_bits(e, first);
-    rest = rest >> end << end;
-  }
-  return result;
-}
-
-Expr bits_and(Expr a, Expr b) {
-  require(!a.is_real() && !b.is_real(), "a bitwise operator needs integers");
-  if (is_flag(a) && is_flag(b)) return both(a, b);
-  if (const auto mask = b.constant()) return masked(a, *mask);
-  if (const auto mask = a.constant()) return masked(b, *mask);
-  const auto width = [](Expr e) {
-    return static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max(e.range().high, -e.range().low))));
-  };
-  const int bits = std::min(std::max(width(a), width(b)), 62);
-  const auto bit = [](Expr e, int place) { return mod(floor_div(e, int64_t{1} << place), 2); };
-  Expr result = -(int64_t{1} << bits) * less(a, 0) * less(b, 0);
-  for (int place = 0; place < bits; ++place) result = result + (int64_t{1} << place) * bit(a, place) * bit(b, place);
-  return result;
-}
 
 Expr power(Arguments a) {
   constexpr int64_t kLargestExpanded = 8;

@@ -98,6 +98,7 @@ class Printer {
       }
       case AtomKind::kMin: return function(cpp_ ? "min_of" : "min");
       case AtomKind::kMax: return function(cpp_ ? "max_of" : "max");
+      case AtomKind::kBitsAnd: return "(" + operand(a.arguments[0]) + " & " + operand(a.arguments[1]) + ")";
       case AtomKind::kNonNegative: return infix(comparison(a.arguments[0], false));
       case AtomKind::kIsZero: return infix(comparison(a.arguments[0], true));
       case AtomKind::kRealConstant:

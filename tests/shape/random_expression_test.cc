@@ -45,7 +45,7 @@ class Generator {
     if (depth == 0) return between(0, 3) == 0 ? number(between(-8, 16)) : any_leaf();
     const Sampled x = expression(depth - 1);
     const auto other = [&] { return expression(static_cast<int>(between(0, depth - 1))); };
-    switch (between(0, 13)) {
+    switch (between(0, 14)) {
       case 0:
       case 1: return add(x, other());
       case 2: return combine("sub", x, other(), operator-, std::minus());
@@ -61,6 +61,7 @@ class Generator {
         return between(0, 1) == 0 ? combine("less", x, other(), less, std::less())
                                   : combine("at_least", x, other(), at_least, std::greater_equal());
       case 12: return combine("equal", x, other(), equal, std::equal_to());
+      case 13: return combine("and", x, other(), bits_and, std::bit_and());
       default: {
         const Sampled by = divisor();
         return add(multiply(divide(x, by), between(0, 1) == 0 ? by : divisor()), remainder(x, by));
@@ -178,6 +179,19 @@ TEST_CASE("a number past a double's range is infinite, as in Python") {
   REQUIRE(read("1e999") == Expr::real(HUGE_VAL));
   REQUIRE(read("-1e999") == Expr::real(-HUGE_VAL));
   REQUIRE(read("1e-999") == Expr::real(0));
+}
+
+TEST_CASE("bitwise operators on unbounded sizes stay short and exact") {
+  const auto size = [](const std::string& name) { return Expr::size(name, {}); };
+  constexpr int64_t kA = 0x1234'5678'9abc'def1, kB = -0x0fed'cba9'8765'4321, kMask = 0x1555'5555'5555'5555;
+  const std::map<std::string, int64_t> cases = {
+      {"a & b", kA & kB}, {"a | b", kA | kB}, {"a ^ b", kA ^ kB}, {fmt::format("b & {}", kMask), kB & kMask}};
+  for (const auto& [text, expected] : cases) {
+    const Expr e = parse_expr(text, size);
+    REQUIRE(e.terms().size() <= 3);
+    REQUIRE(evaluate(e, [](const Atom& atom) { return atom.name == "a" ? kA : kB; }) == expected);
+    REQUIRE(substitute(e, {{"a", kA}, {"b", kB}}) == expected);
+  }
 }
 
 TEST_CASE("an offset survives being split into an index") {
