@@ -161,7 +161,7 @@ Expr negation(Expr condition) {
   return equal(condition, 0);
 }
 
-bool is_flag(Expr e) { return !e.is_real() && e.range().low >= 0 && e.range().high <= 1; }
+bool is_flag(Expr e) { return !e.is_real() && e.range().is_flag(); }
 Expr both(Expr a, Expr b) { return a * b; }
 
 Expr either(Expr a, Expr b) {

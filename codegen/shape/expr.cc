@@ -55,9 +55,7 @@ bool term_before(const Term& a, const Term& b) {
 void canonicalize(std::vector<Term>& terms) {
   for (Term& term : terms) {
     std::ranges::sort(term.factors, atom_before);
-    const auto same_flag = [](const Atom* a, const Atom* b) {
-      return a == b && a->range.low >= 0 && a->range.high <= 1;
-    };
+    const auto same_flag = [](const Atom* a, const Atom* b) { return a == b && a->range.is_flag(); };
     term.factors.erase(std::ranges::unique(term.factors, same_flag).begin(), term.factors.end());
   }
   std::ranges::sort(terms, term_before);

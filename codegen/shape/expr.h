@@ -15,6 +15,8 @@ struct Range {
   static constexpr int64_t kUnbounded = int64_t{1} << 62;
   int64_t low = -kUnbounded;
   int64_t high = kUnbounded;
+
+  bool is_flag() const { return low >= 0 && high <= 1; }
 };
 
 struct Atom;

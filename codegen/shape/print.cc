@@ -42,7 +42,7 @@ class Printer {
  private:
   bool is_conjunction(Expr e) const {
     const Term& term = e.terms()[0];
-    const auto is_flag = [](const Atom* a) { return a->range.low >= 0 && a->range.high <= 1; };
+    const auto is_flag = [](const Atom* a) { return a->range.is_flag(); };
     return cpp_ && e.terms().size() == 1 && term.coefficient == 1 && term.factors.size() > 1 &&
            std::ranges::all_of(term.factors, is_flag);
   }
