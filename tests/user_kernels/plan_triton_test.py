@@ -55,7 +55,10 @@ def test_constants_are_dropped_and_both_scratch_pointers_added(tmp_path):
 def test_a_target_takes_the_specific_variant_that_triton_emits(tmp_path, architecture):
     generated(tmp_path, write_plan(tmp_path, SHIFT), target=f"cuda:{architecture}")
     (cubin,) = (tmp_path / "out").rglob("*.cubin")
-    assert cubin.name.endswith(f".{architecture}.cubin") and cubin.read_bytes().startswith(b"\x7fELF")
+    image = cubin.read_bytes()
+    assert cubin.name.endswith(f".{architecture}.cubin") and image.startswith(b"\x7fELF")
+    # The generation is a byte of e_flags: the second from ABI version 8 on, else the first.
+    assert f"sm_{image[49 if image[8] >= 8 else 48]}" == architecture
 
 
 def test_host_descriptors_with_and_without_tma(tmp_path):
