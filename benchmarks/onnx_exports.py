@@ -39,7 +39,7 @@ def time_forms(folder: Path, name: str, batch: int) -> Callable[[], Results]:
     calls = {form: checked_call(folder / form, name, batch, form) for form in FORMS}
 
     def in_turns() -> Results:
-        """The GPU's clock drifts by more than the forms differ."""
+        """So that a drift of the GPU's clock falls on all forms alike."""
         replays = {form: captured(call) for form, call in calls.items()}
         turns = [{form: latency(replay, 20) for form, replay in replays.items()} for _ in range(9)]
         return {form: statistics.median(turn[form] for turn in turns) for form in FORMS}
