@@ -1,0 +1,29 @@
+"""Finds transformers' own class and config for a checkpoint. No code of the checkpoint's is ever run."""
+
+import transformers
+from checkpoint_files import Checkpoint, read_json
+from refusal import Refusal, one_line
+from transformers import PreTrainedConfig, PreTrainedModel
+
+
+def read_architecture(checkpoint: Checkpoint) -> tuple[type[PreTrainedModel], PreTrainedConfig]:
+    family = checkpoint.family
+    settings = read_json(checkpoint.folder / "config.json")
+    if family not in transformers.CONFIG_MAPPING:
+        if "auto_map" in settings:
+            raise Refusal(f"{family} needs the code in its own folder (trust_remote_code), which Ingot never runs")
+        raise Refusal(f"transformers {transformers.__version__} has no model of the family {family}")
+    try:
+        config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    except Exception as error:
+        raise Refusal(
+            f"{checkpoint.folder / 'config.json'} is not a valid {family} config ({one_line(error)})"
+        ) from error
+    if config.is_encoder_decoder:
+        raise Refusal(f"{family} is an encoder-decoder, and only causal language models can generate")
+    for classes in (transformers.MODEL_FOR_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING):
+        if type(config) in classes:
+            model_class = classes[type(config)]
+            is_text_part = model_class.config_class is config.sub_configs.get("text_config")
+            return model_class, config.get_text_config() if is_text_part else config
+    raise Refusal(f"{family} is not a causal language model, and only those can generate")

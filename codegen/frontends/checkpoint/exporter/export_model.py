@@ -1,0 +1,93 @@
+"""Exports a Hugging Face causal language model, without its weights, as OUT/model.pt2 and OUT/model.json.
+
+On failure, OUT/error.txt has the message and the exit status is 1.
+"""
+
+import argparse
+import gc
+import importlib.util
+import json
+import logging
+import os
+import sys
+import warnings
+from pathlib import Path
+
+from refusal import Inexpressible, Refusal, one_line
+
+DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+
+
+def report(progress: str) -> None:
+    print(f"ingot: {progress}", file=sys.stderr, flush=True)
+
+
+def require_packages() -> None:
+    missing = [name for name in ("torch", "transformers") if importlib.util.find_spec(name) is None]
+    if missing:
+        raise Refusal(
+            f"compiling a Hugging Face model needs {' and '.join(missing)}, which {sys.executable} does not have: "
+            "install the wheel's `generate` extra (pip install 'ingot[generate]'), "
+            "or name another Python in INGOT_PYTHON"
+        )
+
+
+def export(source: str, out: Path, dtype: str | None) -> None:
+    # Imports wait until here, so that a missing package is a message and a bad folder is refused at once.
+    require_packages()
+    from checkpoint_files import open_checkpoint
+
+    checkpoint = open_checkpoint(source, report)
+    report(f"reading the {checkpoint.family} model")
+    from architecture import read_architecture
+    from packed_model import PackedModel
+    from saved_program import save_program
+    from weightless_model import load_without_weights
+
+    model_class, config = read_architecture(checkpoint)
+    model, expressions, cautions = load_without_weights(model_class, config, checkpoint, dtype)
+    try:
+        report("exporting")
+        packed = PackedModel(model)
+        weights = save_program(packed, out / "model.pt2")
+    except Inexpressible as reason:
+        raise Refusal(f"cannot generate with this {checkpoint.family} model: {reason}") from reason
+    description = {
+        "family": checkpoint.family,
+        "context_length": packed.context_length,
+        "stop_tokens": checkpoint.stop_tokens,
+        "shards": [str(path) for path in checkpoint.shards],
+        "text_files": [str(path) for path in checkpoint.text_files],
+        "warnings": cautions + packed.warnings,
+        "weights": {name: expressions[name.removeprefix("model.")] for name in weights},
+    }
+    (out / "model.json").write_text(json.dumps(description))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", help="a folder, or a model's name on the hub")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--dtype", choices=DTYPES)
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    warnings.simplefilter("ignore")
+    logging.disable()
+    try:
+        export(arguments.source, arguments.out, DTYPES.get(arguments.dtype))
+    except Refusal as refusal:
+        message = str(refusal)
+    except KeyboardInterrupt:
+        message = "interrupted"
+    except Exception as error:
+        message = f"could not export {arguments.source}: {one_line(error)}"
+    else:
+        return 0
+    (arguments.out / "error.txt").write_text(message + "\n")
+    return 1
+
+
+if __name__ == "__main__":
+    # Collecting and tearing down millions of objects would take a good part of this short process's time.
+    gc.disable()
+    os._exit(main())

@@ -1,0 +1,91 @@
+"""The operator ingot::paged_attention, and the attention and mask functions that make transformers call it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from refusal import Inexpressible
+from torch.utils._python_dispatch import _disable_current_modes
+from transformers import AttentionInterface, AttentionMaskInterface
+
+IMPLEMENTATION = "ingot"
+
+torch.library.define(
+    "ingot::paged_attention",
+    "(Tensor q, Tensor k, Tensor v, int layer, float scale, int window, float softcap, Tensor? sinks) -> Tensor",
+)
+
+
+@torch.library.register_fake("ingot::paged_attention")
+def result_like(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *settings: Any) -> torch.Tensor:
+    return q.new_empty(q.shape[0], q.shape[1], v.shape[2])
+
+
+@dataclasses.dataclass
+class MaskRule:
+    """What a mask would hold: `sees(batch, head, query, key)`, which looks back no further than `window`."""
+
+    sees: Callable[..., torch.Tensor]
+    window: int
+    is_checked: bool = False
+
+    def require_causal_window(self, context_length: int) -> None:
+        """Tries the rule on real numbers, at the model's real lengths, even while it is being traced."""
+        if self.is_checked:
+            return
+        queries = {0, 1, self.window, self.window + 1, context_length // 2, context_length - 1}
+        with _disable_current_modes(), torch._C.DisableTorchFunction():
+            first, keys = torch.tensor(0), torch.arange(context_length)
+            for query in sorted(x for x in queries if x < context_length):
+                seen = self.sees(first, first, torch.tensor(query), keys).expand(context_length)
+                if seen[query + 1 :].any():
+                    raise Inexpressible("it is not causal, since its tokens attend to later ones")
+                if not seen.equal((keys <= query) & (query - keys < (self.window or context_length))):
+                    raise Inexpressible("it attends in chunks or another pattern, not to a window of the last tokens")
+        self.is_checked = True
+
+
+class PagedAttention:
+    """Serves one run of a model. Calls are numbered in order, so a layer that attends twice has two caches."""
+
+    def __init__(self, context_length: int, operator: Callable[..., torch.Tensor]) -> None:
+        self.context_length = context_length
+        self.operator = operator
+        self.calls = 0
+        AttentionInterface.register(IMPLEMENTATION, self.attend)
+        AttentionMaskInterface.register(IMPLEMENTATION, self.mask)
+
+    def mask(self, mask_function: Callable[..., torch.Tensor], local_size: int | None = None, **_: Any) -> torch.Tensor:
+        """A token that carries the rule to the layers. Whatever a model computes from it loses the rule."""
+        token = torch.zeros(1, 1, 1, 1)
+        token.rule = MaskRule(mask_function, local_size or 0)
+        return token
+
+    def attend(
+        self,
+        module: torch.nn.Module,
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        attention_mask: torch.Tensor | None,
+        scaling: float | None = None,
+        softcap: float | None = None,
+        s_aux: torch.Tensor | None = None,
+        **rest: Any,
+    ) -> tuple[torch.Tensor, None]:
+        # The window is the mask's, as in eager attention. Some models pass no `sliding_window`, or one they never use.
+        rule = getattr(attention_mask, "rule", None)
+        if attention_mask is None:
+            raise Inexpressible("its attention has no causal mask")
+        if rule is None:
+            raise Inexpressible("it computes its own attention mask or bias")
+        rule.require_causal_window(self.context_length)
+        for name, argument in rest.items():
+            if isinstance(argument, torch.Tensor) and name not in ("position_ids", "cache_position"):
+                raise Inexpressible(f"its attention takes `{name}`, which paged attention does not have")
+        q, k, v = (x.squeeze(0).transpose(0, 1) for x in (query, key.to(query.dtype), value.to(query.dtype)))
+        scale = q.shape[-1] ** -0.5 if scaling is None else scaling
+        result = self.operator(q, k, v, self.calls, float(scale), rule.window, float(softcap or 0), s_aux)
+        self.calls += 1
+        return result.unsqueeze(0), None
