@@ -1,9 +1,12 @@
 """How many positions an export is right for, and rotary embeddings that stay the same over all of them."""
 
 from typing import Any
+from unittest import mock
 
-from refusal import Inexpressible
+import torch
 from transformers import PreTrainedConfig, PreTrainedModel
+
+UNSTATED_LENGTH = 2048
 
 
 def switches_on_length(rope_type: str) -> bool:
@@ -21,7 +24,7 @@ def read_context_length(config: PreTrainedConfig) -> tuple[int, list[str]]:
     text = config.get_text_config(decoder=True)
     length = getattr(text, "max_position_embeddings", None)
     if not isinstance(length, int) or length < 1:
-        raise Inexpressible("its config.json has no max_position_embeddings to say how long its context is")
+        return UNSTATED_LENGTH, [f"config.json has no max_position_embeddings, so the context is {UNSTATED_LENGTH}"]
     warnings = {}
     for rope in rope_settings(text):
         kind = rope["rope_type"]
@@ -37,5 +40,7 @@ def freeze_rope(model: PreTrainedModel) -> None:
         kinds = getattr(module, "rope_type", None)
         if isinstance(kinds, str) and switches_on_length(kinds):
             module.rope_type = "default"
+            # Some also branch on the greatest position themselves.
+            module.forward = mock.patch.object(torch, "max", lambda positions: 0)(module.forward)
         elif isinstance(kinds, dict):
             module.rope_type = {layers: "default" if switches_on_length(x) else x for layers, x in kinds.items()}

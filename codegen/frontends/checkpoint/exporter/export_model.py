@@ -42,14 +42,18 @@ def export(source: str, out: Path, dtype: str | None) -> None:
     from architecture import read_architecture
     from packed_model import PackedModel
     from saved_program import save_program
+    from self_check import check_architecture, refuse_declared_state
     from weightless_model import load_without_weights
 
     model_class, config = read_architecture(checkpoint)
-    model, expressions, cautions = load_without_weights(model_class, config, checkpoint, dtype)
     try:
+        refuse_declared_state(model_class, config)
+        model, expressions, cautions = load_without_weights(model_class, config, checkpoint, dtype)
+        report("checking a small copy against transformers")
+        attention_calls = check_architecture(model_class, config)
         report("exporting")
         packed = PackedModel(model)
-        weights = save_program(packed, out / "model.pt2")
+        weights = save_program(packed, attention_calls, out / "model.pt2")
     except Inexpressible as reason:
         raise Refusal(f"cannot generate with this {checkpoint.family} model: {reason}") from reason
     description = {
@@ -73,6 +77,8 @@ def main() -> int:
     arguments.out.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     logging.disable()
+    # No weights are read, so threads would only slow the loading.
+    os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
     try:
         export(arguments.source, arguments.out, DTYPES.get(arguments.dtype))
     except Refusal as refusal:

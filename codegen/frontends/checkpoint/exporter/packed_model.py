@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from typing import Any
 from unittest import mock
 
 import dense_experts
@@ -9,6 +10,12 @@ import paged_attention
 import torch
 from context_length import freeze_rope, read_context_length
 from transformers import PreTrainedConfig, PreTrainedModel, masking_utils
+
+# The masks' rules are to be those of one sequence with no images. The operator keeps the sequences apart.
+ONE_TEXT_SEQUENCE: dict[str, Any] = {
+    "find_packed_sequence_indices": lambda positions: None,
+    "blockwise_overlay": lambda blocks: masking_utils.causal_mask_function,
+}
 
 
 class PackedModel(torch.nn.Module):
@@ -29,8 +36,7 @@ class PackedModel(torch.nn.Module):
     def forward(self, tokens: torch.Tensor, positions: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
         paged_attention.PagedAttention(self.context_length, self.operator)
         choice = {"logits_to_keep": rows} if self.can_choose_rows else {}
-        # The operator keeps the sequences apart, so the masks' rules are to be those of one sequence.
-        with mock.patch.object(masking_utils, "find_packed_sequence_indices", lambda positions: None):
+        with mock.patch.multiple(masking_utils, **ONE_TEXT_SEQUENCE):
             output = self.model(
                 input_ids=tokens[None], position_ids=positions[None], use_cache=False, return_dict=True, **choice
             )

@@ -10,6 +10,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 from transformers import AttentionInterface, AttentionMaskInterface
 
 IMPLEMENTATION = "ingot"
+# Arguments of the whole model, which reach its attention only because every layer hands on what it was given.
+PASSED_THROUGH = ("position_ids", "cache_position", "logits_to_keep")
 
 torch.library.define(
     "ingot::paged_attention",
@@ -82,7 +84,7 @@ class PagedAttention:
             raise Inexpressible("it computes its own attention mask or bias")
         rule.require_causal_window(self.context_length)
         for name, argument in rest.items():
-            if isinstance(argument, torch.Tensor) and name not in ("position_ids", "cache_position"):
+            if isinstance(argument, torch.Tensor) and name not in PASSED_THROUGH:
                 raise Inexpressible(f"its attention takes `{name}`, which paged attention does not have")
         q, k, v = (x.squeeze(0).transpose(0, 1) for x in (query, key.to(query.dtype), value.to(query.dtype)))
         scale = q.shape[-1] ** -0.5 if scaling is None else scaling

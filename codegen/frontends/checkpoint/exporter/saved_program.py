@@ -1,6 +1,7 @@
 """Traces a packed model and saves it as a .pt2 whose stored weights have no data."""
 
 from pathlib import Path
+from unittest import mock
 
 import torch
 from packed_model import PackedModel
@@ -16,9 +17,13 @@ MOST_ROWS = 2048
 def trace(model: PackedModel) -> ExportedProgram:
     tokens, rows = Dim("T", min=1, max=MOST_TOKENS), Dim("R", min=1, max=MOST_ROWS)
     examples = tuple(torch.zeros(size, dtype=torch.int64) for size in (2048, 2048, 256))
-    torch.fx.config.do_not_emit_stack_traces = True
     try:
-        with torch.no_grad():
+        # Each patch only saves time: on stack traces, and on splitting the graph at a no_grad that changes nothing.
+        with (
+            torch.no_grad(),
+            mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True),
+            mock.patch.object(torch._C, "_set_grad_enabled", lambda is_enabled: None),
+        ):
             return torch.export.export(model, examples, dynamic_shapes=({0: tokens}, {0: tokens}, {0: rows}))
     except Inexpressible:
         raise
@@ -43,15 +48,30 @@ def drop_unused(program: ExportedProgram) -> None:
             del tensors[name]
 
 
-def save_program(model: PackedModel, path: Path) -> list[str]:
+def check_graph(program: ExportedProgram, attention_calls: int) -> None:
+    """Looks at full size for what the small copy could miss, such as a scale that starts at a far position."""
+    graphs = [module.graph for module in program.graph_module.modules() if isinstance(module, torch.fx.GraphModule)]
+    nodes = [node for graph in graphs for node in graph.nodes]
+    calls = sum(node.target is torch.ops.ingot.paged_attention.default for node in nodes)
+    if calls != attention_calls:
+        raise Inexpressible(f"it attends {calls} times, but the small copy that was checked does {attention_calls}")
+    for node in nodes:
+        if getattr(node.target, "overloadpacket", None) is torch.ops.aten.arange and node.all_input_nodes:
+            raise Inexpressible("it counts tokens itself, where it should use position_ids")
+
+
+def save_program(model: PackedModel, attention_calls: int, path: Path) -> list[str]:
     """Returns the names of the weights that were left without data."""
     program = trace(model)
     drop_unused(program)
+    check_graph(program, attention_calls)
     stored = [name for name, tensor in program.state_dict.items() if isinstance(tensor, FakeTensor)]
     for name in stored:
         fake = program.state_dict[name]
         empty = torch.empty(fake.shape, dtype=fake.dtype, device="meta")
         is_parameter = isinstance(fake, torch.nn.Parameter)
         program.state_dict[name] = torch.nn.Parameter(empty, requires_grad=False) if is_parameter else empty
-    torch.export.save(program, path)
+    # Saving would spend most of its time on a sorted copy of the graph, which it then discards.
+    with mock.patch("torch._export.serde.serialize.canonicalize", lambda serialized, *rest: serialized):
+        torch.export.save(program, path)
     return stored

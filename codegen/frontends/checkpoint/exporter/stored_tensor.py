@@ -11,7 +11,7 @@ aten = torch.ops.aten
 # A checkpoint tensor's name, or one of stack, concat, permute, reshape and slice.
 Expression = str | dict[str, Any]
 
-COPIES = {aten.alias, aten.detach, aten.clone, aten._to_copy}
+COPIES = {aten.clone, aten._to_copy}
 RESHAPES = {aten.view, aten._unsafe_view, aten.squeeze, aten.unsqueeze}
 
 
@@ -19,7 +19,6 @@ class StoredTensor(torch.Tensor):
     expression: Expression
     layout_only: torch.Tensor
 
-    @staticmethod
     def __new__(cls, expression: Expression, layout_only: torch.Tensor) -> "StoredTensor":
         tensor = torch.Tensor._make_wrapper_subclass(
             cls, layout_only.shape, strides=layout_only.stride(), dtype=layout_only.dtype, device="cpu"
@@ -36,6 +35,8 @@ class StoredTensor(torch.Tensor):
         if kind is aten.equal:
             # Weights that a config ties but the checkpoint holds apart stay apart, which is right whatever they hold.
             return args[0].expression == args[1].expression
+        if kind in (aten.alias, aten.detach):
+            return cls(args[0].expression, args[0].layout_only)
         options = {name: value for name, value in (kwargs or {}).items() if name != "device"}
         result = operator(*tree_map_only(cls, lambda x: x.layout_only, args), **options)
         named = {argument.name: argument.default_value for argument in operator._schema.arguments}
