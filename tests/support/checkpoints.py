@@ -27,7 +27,10 @@ TINY = {
     "topk_group": 1,
     "moe_intermediate_size": 32,
     "shared_expert_intermediate_size": 32,
+    "n_shared_experts": 1,
     "first_k_dense_replace": 1,
+    "vocab_size_per_layer_input": 160,
+    "hidden_size_per_layer_input": 16,
 }
 # Latent attention has a key for each head, and derives head_dim.
 TINY_LATENT = {
@@ -44,6 +47,10 @@ TINY_WINDOW = 8
 def tiny_config(family, **config):
     config_class = transformers.CONFIG_MAPPING[family]
     default = config_class()
+    if "text_config" in default.sub_configs:
+        parts = {name: getattr(default, name) for name in default.sub_configs}
+        parts = {name: tiny_config(part.model_type) for name, part in parts.items() if part and name != "text_config"}
+        return config_class(text_config=tiny_config(default.text_config.model_type, **config), **parts)
     fields = default.to_dict()
     sizes = dict(TINY)
     if "kv_lora_rank" in fields:
@@ -59,7 +66,10 @@ def tiny_config(family, **config):
 def tiny_model(family, **config):
     """Its weights are large enough that every part moves the logits, and that greedy text does not just repeat."""
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(tiny_config(family, **config), dtype=torch.float32)
+    config = tiny_config(family, **config)
+    is_multimodal = "text_config" in config.sub_configs
+    auto_class = transformers.AutoModelForImageTextToText if is_multimodal else transformers.AutoModelForCausalLM
+    model = auto_class.from_config(config, dtype=torch.float32)
     with torch.no_grad():
         for weight in model.parameters():
             weight.add_(torch.randn_like(weight), alpha=0.15)
@@ -67,6 +77,6 @@ def tiny_model(family, **config):
 
 
 def tiny_checkpoint(folder, family, dtype=torch.float32, max_shard_size="1GB", **config):
-    """Saves a model of the family, whose `config` overrides the small sizes. Returns the folder."""
+    """Saves a model of the family, whose `config` overrides its text model's small sizes. Returns the folder."""
     tiny_model(family, **config).to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
     return folder

@@ -1,15 +1,12 @@
-"""Finds a checkpoint's files, in a folder or on the hub, and reads their headers."""
+"""Finds a checkpoint's files in its folder, and reads their headers."""
 
 import dataclasses
 import fnmatch
 import json
-import os
-import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from refusal import Refusal, one_line
+from refusal import Refusal
 from safetensors import SafetensorError, safe_open
 
 SINGLE_FILE = "model.safetensors"
@@ -42,7 +39,6 @@ class TensorHeader:
 @dataclasses.dataclass
 class Checkpoint:
     folder: Path
-    family: str
     stop_tokens: list[int]
     shards: list[Path]
     text_files: list[Path]
@@ -60,7 +56,6 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_config(folder: Path, source: str) -> dict[str, Any]:
-    """Refuses what the config alone rules out, which spares a download of the weights."""
     if not (folder / "config.json").is_file():
         raise Refusal(f"{source} has no config.json, so it is not a Hugging Face model")
     config = read_json(folder / "config.json")
@@ -76,15 +71,19 @@ def read_config(folder: Path, source: str) -> dict[str, Any]:
     return config
 
 
+def indexed_shards(folder: Path) -> list[str]:
+    shard_of = read_json(folder / INDEX_FILE).get("weight_map")
+    if not isinstance(shard_of, dict) or not shard_of or not all(isinstance(x, str) for x in shard_of.values()):
+        raise Refusal(f"{folder / INDEX_FILE} has no weight_map from tensors to files")
+    return sorted(set(shard_of.values()))
+
+
 def shard_names(folder: Path, files: list[str], source: str) -> list[str]:
     # from_pretrained prefers the single file too.
     if SINGLE_FILE in files:
         return [SINGLE_FILE]
     if INDEX_FILE in files:
-        shard_of = read_json(folder / INDEX_FILE).get("weight_map")
-        if not isinstance(shard_of, dict) or not shard_of or not all(isinstance(x, str) for x in shard_of.values()):
-            raise Refusal(f"{folder / INDEX_FILE} has no weight_map from tensors to files")
-        names = sorted(set(shard_of.values()))
+        names = indexed_shards(folder)
         for name in names:
             if name not in files:
                 raise Refusal(f"{source} has no {name}, which {INDEX_FILE} lists")
@@ -95,34 +94,6 @@ def shard_names(folder: Path, files: list[str], source: str) -> list[str]:
             f"them with transformers: AutoModelForCausalLM.from_pretrained({source!r}).save_pretrained(NEW_FOLDER)"
         )
     raise Refusal(f"{source} has no weights: neither {SINGLE_FILE} nor {INDEX_FILE}")
-
-
-def download(name: str, report: Callable[[str], None]) -> Path:
-    import huggingface_hub as hub
-
-    path = Path(name)
-    if path.exists():
-        raise Refusal(f"{name} is a file: give the model's folder")
-    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
-        raise Refusal(f"there is no folder {name}")
-    report(f"{name} is not a folder here, so looking on the hub")
-    try:
-        folder = Path(hub.snapshot_download(name, allow_patterns=[*TEXT_FILES, INDEX_FILE]))
-    except hub.errors.GatedRepoError as error:
-        raise Refusal(f"{name} is gated: accept its terms on the hub, then run `hf auth login`") from error
-    except (hub.errors.RepositoryNotFoundError, hub.errors.HFValidationError) as error:
-        raise Refusal(
-            f"there is no folder {name}, and no model of that name on the hub (a private one needs `hf auth login`)"
-        ) from error
-    except Exception as error:
-        raise Refusal(f"there is no folder {name}, and the hub gave no such model ({one_line(error)})") from error
-    read_config(folder, name)
-    has_index = (folder / INDEX_FILE).exists()
-    shards = read_json(folder / INDEX_FILE).get("weight_map", {}).values() if has_index else [SINGLE_FILE]
-    hub.snapshot_download(name, revision=folder.name, allow_patterns=sorted(set(shards)))
-    if not has_index and not (folder / SINGLE_FILE).exists():
-        shard_names(folder, hub.list_repo_files(name, revision=folder.name), name)
-    return folder
 
 
 def read_headers(shards: list[Path]) -> dict[str, TensorHeader]:
@@ -151,14 +122,12 @@ def read_stop_tokens(folder: Path, config: dict[str, Any]) -> list[int]:
     return []
 
 
-def open_checkpoint(source: str, report: Callable[[str], None]) -> Checkpoint:
-    folder = Path(source).absolute() if os.path.isdir(source) else download(source, report)
+def open_checkpoint(folder: Path, source: str) -> Checkpoint:
     config = read_config(folder, source)
     files = [path.name for path in folder.iterdir() if path.is_file()]
     shards = [folder / name for name in shard_names(folder, files, source)]
     return Checkpoint(
         folder=folder,
-        family=config["model_type"],
         stop_tokens=read_stop_tokens(folder, config),
         shards=shards,
         text_files=[folder / name for name in TEXT_FILES if name in files],

@@ -5,6 +5,7 @@ On failure, OUT/error.txt has the message and the exit status is 1.
 
 import argparse
 import gc
+import importlib.metadata
 import importlib.util
 import json
 import logging
@@ -24,45 +25,51 @@ def report(progress: str) -> None:
 
 def require_packages() -> None:
     missing = [name for name in ("torch", "transformers") if importlib.util.find_spec(name) is None]
+    if not missing and int(importlib.metadata.version("transformers").split(".")[0]) < 5:
+        missing = ["transformers 5"]
     if missing:
         raise Refusal(
             f"compiling a Hugging Face model needs {' and '.join(missing)}, which {sys.executable} does not have: "
-            "install the wheel's `generate` extra (pip install 'ingot[generate]'), "
-            "or name another Python in INGOT_PYTHON"
+            "install the wheel's `generate` extra, or name another Python in INGOT_PYTHON"
         )
 
 
 def export(source: str, out: Path, dtype: str | None) -> None:
-    # Imports wait until here, so that a missing package is a message and a bad folder is refused at once.
+    # Imports wait until they are needed, so that a missing package is a message and a bad folder is refused at once.
     require_packages()
-    from checkpoint_files import open_checkpoint
+    from checkpoint_files import open_checkpoint, read_config
+    from hub_download import download_all_but_weights, download_weights
 
-    checkpoint = open_checkpoint(source, report)
-    report(f"reading the {checkpoint.family} model")
+    is_local = os.path.isdir(source)
+    folder = Path(source).absolute() if is_local else download_all_but_weights(source)
+    family = read_config(folder, source)["model_type"]
+    checkpoint = open_checkpoint(folder, source) if is_local else None
+    report(f"checking a small {family} model against transformers")
     from architecture import read_architecture
     from packed_model import PackedModel
     from saved_program import save_program
-    from self_check import check_architecture, refuse_declared_state
+    from self_check import check_architecture
     from weightless_model import load_without_weights
 
-    model_class, config = read_architecture(checkpoint)
+    model_class, config, config_warnings = read_architecture(folder)
     try:
-        refuse_declared_state(model_class, config)
-        model, expressions, cautions = load_without_weights(model_class, config, checkpoint, dtype)
-        report("checking a small copy against transformers")
         attention_calls = check_architecture(model_class, config)
-        report("exporting")
+        if checkpoint is None:
+            download_weights(source, folder)
+            checkpoint = open_checkpoint(folder, source)
+        report("exporting the model")
+        model, expressions, weight_warnings = load_without_weights(model_class, config, checkpoint, dtype)
         packed = PackedModel(model)
         weights = save_program(packed, attention_calls, out / "model.pt2")
     except Inexpressible as reason:
-        raise Refusal(f"cannot generate with this {checkpoint.family} model: {reason}") from reason
+        raise Refusal(f"cannot generate with this {family} model: {reason}") from reason
     description = {
-        "family": checkpoint.family,
+        "family": family,
         "context_length": packed.context_length,
         "stop_tokens": checkpoint.stop_tokens,
         "shards": [str(path) for path in checkpoint.shards],
         "text_files": [str(path) for path in checkpoint.text_files],
-        "warnings": cautions + packed.warnings,
+        "warnings": config_warnings + weight_warnings + packed.warnings,
         "weights": {name: expressions[name.removeprefix("model.")] for name in weights},
     }
     (out / "model.json").write_text(json.dumps(description))

@@ -6,7 +6,7 @@ class Refusal(Exception):
 
 
 class Inexpressible(Exception):
-    """Why a model cannot run on paged attention, as a clause that follows its family's name."""
+    """Why a model cannot be exported faithfully, as a clause that follows its family's name."""
 
 
 def one_line(error: BaseException) -> str:

@@ -1,5 +1,7 @@
 """Traces a packed model and saves it as a .pt2 whose stored weights have no data."""
 
+import contextlib
+import io
 from pathlib import Path
 from unittest import mock
 
@@ -18,9 +20,10 @@ def trace(model: PackedModel) -> ExportedProgram:
     tokens, rows = Dim("T", min=1, max=MOST_TOKENS), Dim("R", min=1, max=MOST_ROWS)
     examples = tuple(torch.zeros(size, dtype=torch.int64) for size in (2048, 2048, 256))
     try:
-        # Each patch only saves time: on stack traces, and on splitting the graph at a no_grad that changes nothing.
+        # The two patches only save time: on stack traces, and on splitting the graph at a no_grad that changes nothing.
         with (
             torch.no_grad(),
+            contextlib.redirect_stderr(io.StringIO()),  # A trace that fails prints its graph.
             mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True),
             mock.patch.object(torch._C, "_set_grad_enabled", lambda is_enabled: None),
         ):

@@ -1,5 +1,7 @@
 """Refuses a model unless a small copy of it gives transformers' own results on paged attention."""
 
+from typing import Any
+
 import torch
 from comparison import Comparison
 from random_model import random_model
@@ -35,13 +37,14 @@ def explain_mismatch(comparison: Comparison) -> str:
 def count_attention_layers(config: PreTrainedConfig) -> int:
     text = config.get_text_config(decoder=True)
     kinds = getattr(text, "layer_types", None) or ()
-    layers = getattr(text, "decoder_layers", None) or getattr(text, "num_hidden_layers", 1)
+    layers: Any = getattr(text, "decoder_layers", None) or getattr(text, "num_hidden_layers", 1)
     return layers - sum(kind in LAYERS_WITHOUT_ATTENTION for kind in kinds)
 
 
 @torch.no_grad()
 def check_architecture(model_class: type[PreTrainedModel], config: PreTrainedConfig) -> int:
     """Returns how many times a run calls the operator, or raises Inexpressible."""
+    refuse_declared_state(model_class, config)
     for seed in range(DRAWS):
         torch.manual_seed(seed)
         try:

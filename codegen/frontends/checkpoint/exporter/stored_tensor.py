@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from refusal import Refusal
+from refusal import Inexpressible
 from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
@@ -56,8 +56,8 @@ def expression_of(kind: Any, arguments: dict[str, Any], result: torch.Tensor) ->
     if kind in (aten.stack, aten.cat):
         parts = [part.expression for part in arguments["tensors"]]
         return {"stack" if kind is aten.stack else "concat": parts, "axis": arguments["dim"] % result.dim()}
-    source = arguments.get("self")
-    if kind in COPIES:
+    source: Any = arguments.get("self")
+    if kind in COPIES or (kind is aten.constant_pad_nd and not any(arguments["pad"])):
         return source.expression
     if kind in RESHAPES:
         return {"reshape": source.expression, "shape": list(result.shape)}
@@ -72,4 +72,4 @@ def expression_of(kind: Any, arguments: dict[str, Any], result: torch.Tensor) ->
         axis = arguments["dim"] % source.dim()
         start, _, _ = slice(arguments["start"], None).indices(source.shape[axis])
         return sliced(source, axis, start, result.shape[axis])
-    raise Refusal(f"transformers converts this checkpoint's weights with {kind}, and Ingot can only rearrange them")
+    raise Inexpressible(f"transformers changes its weights as it loads them ({kind}), and Ingot only rearranges them")

@@ -35,7 +35,7 @@ def load_tensors(
 def refuse_incomplete(model: PreTrainedModel, loading: Any, checkpoint: Checkpoint) -> None:
     if loading.conversion_errors:
         name, details = min(loading.conversion_errors.items())
-        causes = re.findall(r"^[\w.]*(?:Error|Refusal): (.*)", details, re.MULTILINE)
+        causes = re.findall(r"^[\w.]*(?:Error|Inexpressible): (.*)", details, re.MULTILINE)
         raise Refusal(f"the tensors of {checkpoint.folder} do not make up {name}: {(causes or [details])[-1]}")
     if loading.mismatched_keys:
         name, found, expected = min(loading.mismatched_keys)
@@ -49,7 +49,7 @@ def refuse_incomplete(model: PreTrainedModel, loading: Any, checkpoint: Checkpoi
         if ties.get(name, name) not in supplied and not any(re.search(pattern, name) for pattern in optional)
     ]
     if missing:
-        raise Refusal(f"{checkpoint.folder} lacks tensors that its {checkpoint.family} model needs: {some_of(missing)}")
+        raise Refusal(f"{checkpoint.folder} lacks tensors that its model needs: {some_of(missing)}")
 
 
 def load_without_weights(
