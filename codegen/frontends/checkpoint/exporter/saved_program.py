@@ -19,13 +19,14 @@ MOST_ROWS = 2048
 def trace(model: PackedModel) -> ExportedProgram:
     tokens, rows = Dim("T", min=1, max=MOST_TOKENS), Dim("R", min=1, max=MOST_ROWS)
     examples = tuple(torch.zeros(size, dtype=torch.int64) for size in (2048, 2048, 256))
+    torch.fx.config.do_not_emit_stack_traces = True
     try:
-        # The two patches only save time: on stack traces, and on splitting the graph at a no_grad that changes nothing.
         with (
             torch.no_grad(),
-            contextlib.redirect_stderr(io.StringIO()),  # A trace that fails prints its graph.
-            mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True),
+            # It takes long to split the graph at a model's own no_grad, which changes nothing here.
             mock.patch.object(torch._C, "_set_grad_enabled", lambda is_enabled: None),
+            # A trace that fails prints its graph.
+            contextlib.redirect_stderr(io.StringIO()),
         ):
             return torch.export.export(model, examples, dynamic_shapes=({0: tokens}, {0: tokens}, {0: rows}))
     except Inexpressible:
