@@ -100,7 +100,7 @@ class TransposingKernel {
     shared_bytes_ += bytes;
     const std::string name = fmt::format("square{}", staged_++);
     const int lanes = widest_lanes(across_, dtype);
-    TileWriter tile(builder_, {.chunks = kSide * kSide / kThreads / lanes, .lanes = lanes, .prefix = "s"});
+    TileWriter tile(builder_, {.chunks = kSide * kSide / kThreads / lanes, .lanes = lanes, .prefix = "read"});
     tile.variable("outer", outer_);
     const Place place = place_threads(tile, lanes, "first_along", along_, "first_across", across_, "read_");
     const Substitution turned = {{"line[c]", place.pack * lanes + tile.lane()},
