@@ -6,6 +6,7 @@
 #include <string>
 
 #include "codegen/driver/compare.h"
+#include "codegen/driver/generate.h"
 #include "codegen/driver/options.h"
 #include "codegen/driver/pack.h"
 #include "codegen/driver/profile.h"
@@ -22,6 +23,8 @@ void profile_command(const ProfileOptions& options);
 void tune_command(const TuneOptions& options);
 void pack_command(const PackOptions& options);
 void triton_command(const TritonOptions& options);
+void generate_command(const GenerateOptions& options);
+void python_command(const std::string& name, const std::vector<std::string>& arguments);
 
 struct InspectOptions {
   std::vector<std::string> inputs;

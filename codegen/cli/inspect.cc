@@ -95,6 +95,12 @@ std::string describe_bundle(const Json& manifest) {
   CodeWriter out;
   out.line("{}: {} of weights, {} of state", plain(manifest.at("name")), human_bytes(manifest.at("weights_bytes")),
            human_bytes(manifest.at("state_bytes")));
+  if (manifest.contains("generation")) {
+    const Json& facts = manifest.at("generation");
+    out.line("a language model of {} tokens, with a context of {}; each token's cache takes {}",
+             plain(facts.at("vocabulary_size")), plain(facts.at("context_length")),
+             human_bytes(facts.at("token_bytes")));
+  }
   Table kept;
   for (const Json& layer : manifest.value("kept_f32", Json::array()))
     kept.push_back({plain(layer.at("layer")), plain(layer.at("reason"))});
@@ -117,7 +123,8 @@ void inspect_command(const InspectOptions& options) {
   require(!options.retargeted || options.inputs[0].ends_with(".cu") || options.inputs[0].ends_with(".cuh"),
           "--retargeted needs a .cu or .cuh file");
   const bool shows_stages = options.graph || options.plan || options.candidates;
-  if (std::filesystem::is_directory(options.inputs[0])) {
+  if (std::filesystem::is_directory(options.inputs[0]) &&
+      !std::filesystem::exists(Path(options.inputs[0]) / "config.json")) {
     require(!shows_stages, "--graph, --plan and --candidates need the model, not its bundle");
     return fmt::print("{}", describe_bundle(read_manifest(options.inputs[0])));
   }

@@ -25,8 +25,10 @@ void add_model_options(CLI::App& parser, ModelOptions& options) {
           "cuda:sm_90a, cuda:sm_80, hip:gfx942, host and so on; the default is the GPU present, else cuda:sm_90a")
       ->allow_extra_args(false);
   parser.add_option("--name", options.name, "The library's name; the default is the input's stem");
-  parser.add_option("--dtype", options.dtype, "Run a float32 model in this type, accumulating in float32")
-      ->check(CLI::IsMember({"f16", "bf16"}));
+  parser
+      .add_option("--dtype", options.dtype,
+                  "Run a float32 model in this type, accumulating in float32; a language model's folder also takes f32")
+      ->check(CLI::IsMember({"f16", "bf16", "f32"}));
   // One at a time, since CLI11 would take a list's "[1-9]" for several values.
   parser
       .add_option_function<std::string>(
@@ -50,7 +52,8 @@ void add_compile(CLI::App& app) {
       add_command(app, "compile", "Turn a model into a bundle, and build its library", compile_command);
   parser
       ->add_option("input", options->inputs,
-                   "A .pt2 from torch.export.save, an .onnx, or a plan.toml; NAME=FILE for each of several entries")
+                   "A .pt2 from torch.export.save, an .onnx, a plan.toml, or a Hugging Face language model's folder or "
+                   "name; NAME=FILE for each of several entries")
       ->required();
   parser->add_option("-o,--output", options->output, "The bundle's folder")->required();
   add_model_options(*parser, options->model);
@@ -176,6 +179,32 @@ void add_triton(CLI::App& app) {
   add_count("--sequences", options->sequences, "For a model with state, the sequences that each instance holds");
 }
 
+void add_generation_commands(CLI::App& app) {
+  const auto [parser, options] =
+      add_command(app, "generate", "Run a file of requests through a language model, as one batch", generate_command);
+  parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
+  parser->add_option("--requests", options->requests, "JSON lines, such as {\"tokens\": [1, 2], \"max_new_tokens\": 8}")
+      ->required();
+  const auto add_count = [&command = *parser](const char* flag, auto& value, const char* summary) {
+    command.add_option(flag, value, summary)->check(CLI::Range(1, INT_MAX));
+  };
+  add_count("--cache-tokens", options->generator.cache_tokens,
+            "The pool's size; the default is most of the free memory");
+  add_count("--step-tokens", options->generator.step_tokens, "The most tokens that one step computes");
+  add_count("--most-running", options->generator.most_running, "The most requests in one step");
+  parser->add_flag("--no-prefix-cache", options->generator.no_prefix_cache, "Share no pages between requests");
+  parser->add_flag("--stats", options->stats, "Print the scheduler's counts on standard error");
+  parser->add_option("--device", options->device, "The GPU's number");
+
+  // Text belongs to the Python package, which also parses these commands' flags.
+  for (const auto& [name, summary] : {std::pair("chat", "Talk to a language model"),
+                                      {"serve", "Serve a language model on OpenAI's routes, through NVIDIA Dynamo"}}) {
+    CLI::App* command = app.add_subcommand(name, summary)->prefix_command();
+    command->set_help_flag();
+    command->callback([command] { python_command(command->get_name(), command->remaining()); });
+  }
+}
+
 void add_set_up_commands(CLI::App& app) {
   const auto [doctor, nvcc] =
       add_command(app, "doctor", "Say which compilers and GPUs were found, and what is missing", doctor_command);
@@ -191,7 +220,7 @@ int run_tool(int argc, char** argv) {
   app.set_version_flag("--version", "ingot 0.1.0");
   app.require_subcommand(1);
   for (const auto add : {add_compile, add_run, add_compare, add_bench, add_profile, add_tune, add_inspect, add_pack,
-                         add_triton, add_set_up_commands})
+                         add_triton, add_generation_commands, add_set_up_commands})
     add(app);
   try {
     app.parse(argc, argv);

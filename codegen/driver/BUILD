@@ -13,6 +13,7 @@ cc_library(
         ":triton_backend_files",
         "//codegen/emit",
         "//codegen/executors",
+        "//codegen/frontends/checkpoint",
         "//codegen/frontends/onnx",
         "//codegen/frontends/pt2",
         "//codegen/passes",

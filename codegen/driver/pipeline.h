@@ -16,6 +16,7 @@ struct Translation {
   Tuning tuning;
   std::set<std::string> unsaved;   // Stored tensors that a checkpoint omits.
   std::set<std::string> foldable;  // Stored tensors that a checkpoint must not change.
+  std::vector<Path> text_files;    // A language model's configuration and tokenizer.
 };
 
 // Everything up to the plans, for which only a user's kernels need a compiler. Warnings go to standard error.

@@ -4,6 +4,7 @@
 
 #include "codegen/driver/pipeline.h"
 #include "codegen/executors/lower.h"
+#include "codegen/frontends/checkpoint/import.h"
 #include "codegen/frontends/onnx/import.h"
 #include "codegen/frontends/pt2/import.h"
 #include "codegen/shape/parse.h"
@@ -73,6 +74,13 @@ Translation translate_plan(const Path& input, const std::string& name, const std
 struct EntryFile {
   std::string name;
   Path file;
+
+  // A folder's name has no extension, whatever dots are in it.
+  std::string stem() const {
+    return (is_checkpoint(file) ? (std::filesystem::absolute(file) / "").lexically_normal().parent_path().filename()
+                                : file.stem())
+        .string();
+  }
 };
 
 std::vector<EntryFile> parse_entries(const std::vector<std::string>& inputs) {
@@ -117,10 +125,14 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
   Tuning tuning = options.tuning ? Tuning::parse(read_file(*options.tuning), *options.tuning) : Tuning{};
   const std::vector<Target> targets = parse_targets(options.targets);
   const std::vector<EntryFile> files = parse_entries(inputs);
-  const std::string name =
-      to_identifier(options.name.value_or(files.size() > 1 ? "model" : files[0].file.stem().string()));
+  const std::string name = to_identifier(options.name.value_or(files.size() > 1 ? "model" : files[0].stem()));
   require(name == options.name.value_or(name), "--name must be a C identifier, such as {}", name);
   require(options.dtype || options.keep_f32.empty(), "--keep-f32 exempts layers from --dtype, which is not given");
+  const bool generates = std::ranges::any_of(files, [](const EntryFile& one) { return is_checkpoint(one.file); });
+  require(!generates || files.size() == 1, "a language model's folder cannot be one of several entries");
+  require(!generates || options.keep_f32.empty(), "a language model's folder takes --dtype whole, with no --keep-f32");
+  require(generates || options.dtype != "f32",
+          "--dtype f32 is for a language model's folder; an export keeps its types");
   Toolbox toolbox(compilers, runtime_files());
   for (const auto& [entry, file] : files) {
     if (strcasecmp(file.extension().c_str(), ".toml") != 0) continue;
@@ -137,7 +149,12 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
   std::vector<NamedGraph> graphs;
   std::set<std::string> used_sizes;
   for (const auto& [entry, file] : files) {
-    const ImportedModel model = import_file(file, sizes, user_operators);
+    const ImportedModel model =
+        generates ? import_checkpoint(file, options.dtype, user_operators) : import_file(file, sizes, user_operators);
+    if (const auto& facts = model.language_model) {
+      result.bundle.language_model = {facts->vocabulary_size, facts->context_length, facts->stop_tokens};
+      result.text_files = facts->text_files;
+    }
     used_sizes.insert(model.set_sizes.begin(), model.set_sizes.end());
     print_warnings(model.warnings);
     graphs.push_back({entry, with_bounds(model.graph, sizes, used_sizes)});
@@ -149,7 +166,8 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
   for (const auto& [size, range] : sizes)
     require(used_sizes.contains(size), "--size names '{}', which is no size of the model's that it can set", size);
   std::optional<Narrowing> narrowing;
-  if (const auto half = parse_dtype(options.dtype.value_or(""))) narrowing = {*half, options.keep_f32};
+  if (const auto half = generates ? std::nullopt : parse_dtype(options.dtype.value_or("")))
+    narrowing = {*half, options.keep_f32};
   result.graphs = prepare_entries(std::move(graphs), narrowing);
   result.bundle.weights = layout_of(result.graphs.weights);
   for (const auto& [layer, reason] : result.graphs.kept_float) result.bundle.kept_float.emplace_back(layer, reason);

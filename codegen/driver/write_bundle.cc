@@ -68,6 +68,7 @@ BuildSummary write_bundle(const Translation& translation, const Path& folder, co
   const Path& staged = update.staged();
 
   for (const auto& [path, text] : emit_sources(bundle)) write_file(staged / path, text);
+  for (const Path& file : translation.text_files) write_file(staged / "text" / file.filename(), read_file(file));
   BuildSummary summary;
   for (const Plan& plan : bundle.plans()) {
     summary.kernels += plan.kernels.size();

@@ -9,11 +9,18 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        ":generation_files",
         ":runtime_files",
         ":template_files",
         "//codegen/plan",
         "//codegen/plan:weight_layout",
+        "//runtime/shipped/generation:step_format",
     ],
+)
+
+embedded_files(
+    name = "generation_files",
+    srcs = ["//runtime/shipped/generation:shipped"],
 )
 
 embedded_files(

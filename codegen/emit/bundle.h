@@ -6,6 +6,7 @@
 
 #include "codegen/plan/plan.h"
 #include "codegen/plan/weight_layout.h"
+#include "codegen/support/text.h"
 #include "device_overrides/overrides.h"
 
 namespace ingot {
@@ -18,6 +19,12 @@ struct BundleEntry {
   std::vector<std::string> baked_inputs = {};
 };
 
+struct LanguageModel {
+  int64_t vocabulary_size;
+  int64_t context_length;
+  std::vector<int64_t> stop_tokens;
+};
+
 // All that a bundle is made from.
 struct Bundle {
   std::string name;
@@ -26,6 +33,7 @@ struct Bundle {
   WeightLayout weights;
   // The layers that --dtype left in float32, each with its reason.
   std::vector<std::pair<std::string, std::string>> kept_float = {};
+  std::optional<LanguageModel> language_model = {};
 
   const std::vector<Plan>& plans() const { return entries.at(0).plans; }
   const DeviceOpOverrides& device() const { return *plans().at(0).target.device; }
@@ -35,6 +43,14 @@ void share_kernels(std::vector<BundleEntry>& entries);
 
 // The runtime's sources and the kernels' headers.
 const EmbeddedFiles& runtime_files();
+
+// The runtime's sources that only a language model has.
+const EmbeddedFiles& generation_files();
+
+// Of one token, in all the layers' caches.
+int64_t cached_token_bytes(const Plan& plan);
+// Writes a language model's Generation, and returns how to refer to it.
+std::string define_generation(CodeWriter& out, const Bundle& bundle);
 
 // Paths within the bundle.
 std::string source_path(const Kernel& kernel);

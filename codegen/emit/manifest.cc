@@ -133,6 +133,12 @@ std::string emit_manifest(const Bundle& bundle, const std::vector<std::string>& 
                    {"weights_bytes", bundle.weights.device_bytes},
                    {"state_bytes", StateLayout::of(bundle).bytes},
                    {"files", files}};
+  if (const auto& model = bundle.language_model) {
+    manifest["generation"] = {{"vocabulary_size", model->vocabulary_size},
+                              {"context_length", model->context_length},
+                              {"stop_tokens", model->stop_tokens},
+                              {"token_bytes", cached_token_bytes(bundle.plans()[0])}};
+  }
   manifest.update(describe_entry(bundle.entries[0]));
   for (size_t i = 1; i < bundle.entries.size(); ++i)
     manifest["other_entries"].push_back(describe_entry(bundle.entries[i]));

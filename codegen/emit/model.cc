@@ -217,13 +217,15 @@ ModelSource emit_model(const Bundle& bundle) {
   const std::string from_weights = define_array(out, "Transfer", "kStateFromWeights", initial_state);
   define_array(out, "Entry", "kEntries", entries);
   define_array(out, "IngotEntryInfo", "kEntryInfos", entry_infos);
+  const std::string generation = define_generation(out, bundle);
   out.open("const Program kProgram =");
   for (const std::string& field :
        {named("name", to_string_literal(bundle.name)), bundle.device().dlpack_device(), std::string("kEntries"),
         std::string("kVariants"), named("weights_layout", to_string_literal(bundle.weights.fingerprint)),
         named("weights_bytes", bundle.weights.device_bytes), named("weights_from_file", from_file),
         named("state_bytes", state.bytes), named("state_from_weights", from_weights),
-        named("draws_random_numbers", state.offsets.contains(kGeneratorState)), std::string("kEntryInfos")}) {
+        named("draws_random_numbers", state.offsets.contains(kGeneratorState)), std::string("kEntryInfos"),
+        named("generation", generation)}) {
     out.line("{},", field);
   }
   out.close(";");

@@ -88,6 +88,7 @@ Files emit_sources(const Bundle& bundle) {
 
   EmbeddedFiles available = runtime_files();
   available.insert(bundle.device().shipped_files().begin(), bundle.device().shipped_files().end());
+  if (bundle.language_model) available.insert(generation_files().begin(), generation_files().end());
   std::string& runtime = files["include/runtime.cpp"] = "// The whole runtime as one translation unit.\n";
   for (const auto& [name, text] : available) {
     if (name.ends_with(".cpp")) runtime += fmt::format("#include \"{}\"\n", name);

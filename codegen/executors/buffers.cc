@@ -47,7 +47,8 @@ class BufferAssigner {
                         .dtype = input.dtype,
                         .shape = input.shape,
                         .position = i,
-                        .on_host = input.on_host});
+                        .on_host = input.on_host,
+                        .is_cache = input.is_cache});
     }
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const NamedNode& output = graph_.outputs[i];

@@ -100,14 +100,37 @@ class HopperAttention final : public HopperExecutor {
   }
 };
 
+// A step's few queries are bound by memory, so they take the warp-level kernel here too.
+class HopperPagedAttention final : public Executor {
+ public:
+  std::string name() const override { return "hopper_paged_attention"; }
+  bool handles(const Node& node) const override { return node.is<op::PagedAttention>(); }
+
+  Reason check(const Graph& graph, NodeId id, const Target& target) const override {
+    if (!target.has_wgmma) return fmt::format("{} has no wgmma", target.name);
+    return check_half_attention(graph, id);
+  }
+
+  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
+    std::vector<NodeId> nodes = paged_operand_holders(graph, id);
+    nodes.push_back(copyable_source(graph, graph[id].inputs[0]).node);
+    return nodes;
+  }
+
+  void lower(const Lowering& lowering, const Group& group) const override {
+    generate_paged_attention(lowering, group, PagedTier::kHopper);
+  }
+};
+
 }  // namespace
 
 Executors hopper_executors(bool tf32) {
   static const std::array gemm = {HopperGemm(false), HopperGemm(true)};
   static const std::array conv = {HopperConv(false), HopperConv(true)};
   static const std::array attention = {HopperAttention(false), HopperAttention(true)};
+  static const HopperPagedAttention paged;
   const size_t rounding = tf32 ? 1 : 0;
-  return {&gemm.at(rounding), &conv.at(rounding), &attention.at(rounding)};
+  return {&gemm.at(rounding), &conv.at(rounding), &attention.at(rounding), &paged};
 }
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 // Executors that take every type and shape on every target.
 #include "codegen/executors/executor.h"
 #include "codegen/graph/layout.h"
+#include "codegen/kernels/attention/attention.h"
 #include "codegen/kernels/gemm/depthwise_conv.h"
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/maps/maps.h"
@@ -52,16 +53,22 @@ class PortableScan final : public Portable<op::Scan> {
   }
 };
 
-class PortableSort final : public Portable<op::ArgSort> {
+template <class Operation>
+class PortableFromMemory final : public Portable<Operation> {
  public:
-  PortableSort() : Portable("portable_sort", generate_sort) {}
+  using Portable<Operation>::Portable;
   std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override { return graph[id].inputs; }
 };
 
-class PortableRoutine final : public Portable<op::Routine> {
+class PortablePagedAttention final : public Portable<op::PagedAttention> {
  public:
-  PortableRoutine() : Portable("portable_routine", generate_routine) {}
-  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override { return graph[id].inputs; }
+  PortablePagedAttention()
+      : Portable("portable_paged_attention", [](const Lowering& lowering, const Group& group) {
+          generate_paged_attention(lowering, group, PagedTier::kPortable);
+        }) {}
+  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
+    return paged_operand_holders(graph, id);
+  }
 };
 
 }  // namespace
@@ -69,11 +76,13 @@ class PortableRoutine final : public Portable<op::Routine> {
 Executors portable_executors() {
   static const PortableGemm gemm;
   static const PortableDepthwise depthwise;
-  static const PortableSort sort;
+  static const PortableFromMemory<op::ArgSort> sort("portable_sort", generate_sort);
   static const PortableScan scan;
   static const Portable<op::Scatter> scatter("portable_scatter", generate_scatter);
-  static const PortableRoutine routine;
-  return {&gemm, &depthwise, &sort, &scan, &scatter, &routine};
+  static const PortableFromMemory<op::Routine> routine("portable_routine", generate_routine);
+  static const PortableFromMemory<op::Sample> sample("portable_sample", generate_sample);
+  static const PortablePagedAttention paged;
+  return {&gemm, &depthwise, &sort, &scan, &scatter, &routine, &sample, &paged};
 }
 
 }  // namespace ingot

@@ -29,7 +29,7 @@ bool is_transparent(const Graph& graph, const Node& node) {
 }
 
 bool rereads(const Graph& graph, const Node& reader, size_t operand) {
-  if (reader.is<op::Matmul, op::Attention, op::Conv>()) return true;
+  if (reader.is<op::Matmul, op::Attention, op::PagedAttention, op::Conv>()) return true;
   if (reader.region != graph[reader.inputs[operand]].region && graph.regions[reader.region].kind != Region::kIf)
     return true;
   if (!reader.is<op::View, op::Gather>() || operand != 0) return false;

@@ -33,4 +33,9 @@ inline Reason check_attention_sizes(const Graph& graph, NodeId id) {
   return std::nullopt;
 }
 
+inline Reason check_half_attention(const Graph& graph, NodeId id) {
+  if (!is_half(graph[id].dtype)) return fmt::format("it takes f16 or bf16, not {}; see --dtype", graph[id].dtype);
+  return check_attention_sizes(graph, id);
+}
+
 }  // namespace ingot

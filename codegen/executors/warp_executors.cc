@@ -47,8 +47,7 @@ class WarpAttention final : public Executor {
 
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (Reason reason = check_instructions(target)) return reason;
-    if (!is_half(graph[id].dtype)) return fmt::format("it takes f16 or bf16, not {}; see --dtype", graph[id].dtype);
-    return check_attention_sizes(graph, id);
+    return check_half_attention(graph, id);
   }
 
   std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
@@ -58,6 +57,25 @@ class WarpAttention final : public Executor {
   }
 
   void lower(const Lowering& lowering, const Group& group) const override { generate_warp_attention(lowering, group); }
+};
+
+class WarpPagedAttention final : public Executor {
+ public:
+  std::string name() const override { return "warp_paged_attention"; }
+  bool handles(const Node& node) const override { return node.is<op::PagedAttention>(); }
+
+  Reason check(const Graph& graph, NodeId id, const Target& target) const override {
+    if (Reason reason = check_instructions(target)) return reason;
+    return check_half_attention(graph, id);
+  }
+
+  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
+    return paged_operand_holders(graph, id);
+  }
+
+  void lower(const Lowering& lowering, const Group& group) const override {
+    generate_paged_attention(lowering, group, PagedTier::kWarp);
+  }
 };
 
 class WarpRecurrence final : public Executor {
@@ -83,8 +101,9 @@ Executors warp_executors(bool tf32) {
   static const WarpGemm exact_gemm(false);
   static const WarpGemm tf32_gemm(true);
   static const WarpAttention attention;
+  static const WarpPagedAttention paged;
   static const WarpRecurrence recurrence;
-  return {tf32 ? &tf32_gemm : &exact_gemm, &attention, &recurrence};
+  return {tf32 ? &tf32_gemm : &exact_gemm, &attention, &paged, &recurrence};
 }
 
 }  // namespace ingot

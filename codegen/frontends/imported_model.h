@@ -10,6 +10,14 @@ namespace ingot {
 
 class OperatorClaims;
 
+// What a Hugging Face folder says beside its graph.
+struct LanguageModelFacts {
+  int64_t vocabulary_size;
+  int64_t context_length;
+  std::vector<int64_t> stop_tokens;
+  std::vector<Path> text_files;  // Its configuration and tokenizer.
+};
+
 struct ImportedModel {
   Graph graph;
   // Arguments that the export fixed, as "name = value".
@@ -20,6 +28,7 @@ struct ImportedModel {
   // The names that --size gave, and that the file has.
   std::set<std::string> set_sizes;
   std::set<std::string> foldable;  // Stored tensors whose values may have become sizes or constants.
+  std::optional<LanguageModelFacts> language_model;
 };
 
 }  // namespace ingot

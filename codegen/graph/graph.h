@@ -144,6 +144,23 @@ struct Routine {
   bool operator==(const Routine&) const = default;
 };
 
+// One layer's attention in a step of generation; see runtime/shipped/generation/step_format.h. It appends k and v to
+// the layer's cache, which nothing else reads, and each query then sees its own sequence up to itself. q, k, v and the
+// result are laid out as Attention's, with one batch.
+struct PagedAttention {
+  enum Operand : uint8_t { kQ, kK, kV, kKeys, kValues, kSlots, kTables, kSinks };  // The last, [heads], is optional.
+  double scale;
+  int64_t window;  // How many keys a query sees, or 0 for all.
+  double cap;      // Scores become cap * tanh(score / cap), unless it is 0.
+  Expr has_tiles;
+  bool operator==(const PagedAttention&) const = default;
+};
+
+// Logits [rows, vocabulary], a step's tables and the last step's results give this step's results.
+struct Sample {
+  bool operator==(const Sample&) const = default;
+};
+
 // Gives the size that `Graph::counts` has at this position its value.
 struct Count {
   size_t position;
@@ -220,10 +237,11 @@ struct Recurrence {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Weight, op::State, op::Constant, op::Formula, op::Elementwise, op::Cast,
-                        op::View, op::Concat, op::Piece, op::Assembly, op::Gather, op::Scatter, op::Reduce, op::Scan,
-                        op::ArgSort, op::Matmul, op::External, op::Result, op::Softmax, op::Attention, op::Conv,
-                        op::Recurrence, op::Routine, op::Count, op::Carried, op::Next, op::Close, op::Exit>;
+using Op =
+    std::variant<op::Input, op::Weight, op::State, op::Constant, op::Formula, op::Elementwise, op::Cast, op::View,
+                 op::Concat, op::Piece, op::Assembly, op::Gather, op::Scatter, op::Reduce, op::Scan, op::ArgSort,
+                 op::Matmul, op::External, op::Result, op::Softmax, op::Attention, op::Conv, op::Recurrence,
+                 op::Routine, op::Count, op::Carried, op::Next, op::Close, op::Exit, op::PagedAttention, op::Sample>;
 
 // Where in the user's model a node came from.
 struct Origin {
@@ -264,7 +282,8 @@ struct GraphInput {
   std::string name;
   DType dtype;
   Shape shape;
-  bool on_host = false;  // An integer argument, which is a size rather than a node.
+  bool on_host = false;   // An integer argument, which is a size rather than a node.
+  bool is_cache = false;  // A paged attention writes it.
 };
 
 struct NamedNode {

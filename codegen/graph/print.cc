@@ -65,6 +65,10 @@ std::string describe(const Op& op) {
                                o.masked_rows_are_zero ? "" : " plain_softmax", o.has_spans ? " spans" : "",
                                o.has_slots ? " slots" : "");
           },
+          [](const op::PagedAttention& o) {
+            return fmt::format("paged_attention scale={} window={} cap={}", o.scale, o.window, o.cap);
+          },
+          [](const op::Sample&) { return std::string("sample"); },
           [](const op::Conv& o) {
             return fmt::format("conv stride=[{}] padding=[{}] dilation=[{}] groups={}{}", join(o.stride),
                                join(o.padding), join(o.dilation), o.groups,

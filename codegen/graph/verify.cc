@@ -134,6 +134,31 @@ class NodeVerifier {
     check(o.has_slots ? graph_[node_.inputs.back()].shape == Shape{q[0]} : v[0] == q[0], "its batches do not fit");
   }
 
+  void operator()(const op::PagedAttention& o) const {
+    using Paged = op::PagedAttention;
+    check(node_.inputs.size() == Paged::kSinks || node_.inputs.size() == Paged::kSinks + 1, "it has the wrong inputs");
+    for (size_t i = Paged::kQ; i <= Paged::kValues; ++i)
+      check(input(i).shape.size() == 4 && input(i).dtype == node_.dtype, "an operand has another rank or type");
+    const Shape& q = input(Paged::kQ).shape;
+    const Shape& v = input(Paged::kV).shape;
+    check(input(Paged::kK).shape == Shape{1, v[1], q[2], q[3]} && node_.shape == Shape{1, v[2], q[1], v[3]} &&
+              input(Paged::kSlots).shape == Shape{q[2]},
+          "its operands do not fit");
+    for (const auto& [cache, size] : {std::pair(Paged::kKeys, q[3]), {Paged::kValues, v[3]}}) {
+      const auto* given = input(cache).as<op::Input>();
+      check(given != nullptr && graph_.inputs.at(given->position).is_cache && input(cache).shape[1] == v[1] &&
+                input(cache).shape[3] == size,
+            "its cache does not fit");
+    }
+    check(o.scale > 0 && o.window >= 0 && o.cap >= 0, "its scale, window or cap is out of range");
+  }
+
+  void operator()(const op::Sample&) const {
+    check_arity(3);
+    check(input(0).shape.size() == 2 && node_.shape.size() == 2 && node_.shape[0] == input(0).shape[0],
+          "it has no result for each row of logits");
+  }
+
   void operator()(const op::Close& o) const {
     check(node_.inputs.size() >= 2 * o.carried, "it has too few inputs");
     for (size_t i = 0; i < o.carried; ++i) {

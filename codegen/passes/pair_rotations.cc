@@ -199,7 +199,7 @@ class RotationPairer {
 
   std::optional<Value> operator()(Rewriter& rewriter, NodeId id) const {
     const Node& node = graph_[id];
-    if (!node.is<op::Attention>()) return std::nullopt;
+    if (!node.is<op::Attention, op::PagedAttention>()) return std::nullopt;
     const std::array sides = {find_rotation(graph_, users_, node.inputs[0]),
                               find_rotation(graph_, users_, node.inputs[1])};
     const auto fuses = [&](const std::optional<Rotation>& side) { return side && can_fuse(*side, id); };

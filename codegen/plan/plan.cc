@@ -20,6 +20,12 @@ std::vector<BufferUse> Launch::uses() const {
   return uses;
 }
 
+Paging Paging::of(const std::optional<Paging>& a, const Paging& b) {
+  if (!a) return b;
+  return {std::min(a->narrow_tokens, b.narrow_tokens), std::min(a->narrow_items, b.narrow_items),
+          std::min(a->window, b.window) == 0 ? 0 : std::max(a->window, b.window)};
+}
+
 BufferId Plan::add_buffer(Buffer buffer) {
   buffer.alignment = std::max(buffer.alignment, byte_size(buffer.dtype));
   buffers.push_back(std::move(buffer));

@@ -31,6 +31,7 @@ struct Buffer {
   bool on_host = false;
   // The input that an output starts as. The caller may give the same memory for both.
   int in_place_of = -1;
+  bool is_cache = false;  // An input that launches write: a language model's pages.
 
   Expr bytes() const { return element_count(shape) * byte_size(dtype); }
 };
@@ -162,6 +163,16 @@ struct Decision {
   bool is_slow = false;
 };
 
+// What the paged attentions ask of a step's tables; see Generation in runtime/shipped/program.h.
+struct Paging {
+  int narrow_tokens;
+  int narrow_items;
+  int64_t window;
+
+  // What suits both.
+  static Paging of(const std::optional<Paging>& a, const Paging& b);
+};
+
 struct Plan {
   Target target;
   std::vector<SizeVariable> sizes;
@@ -174,6 +185,7 @@ struct Plan {
   // For each workspace slot, the sizes in bytes of the temporaries that take turns in it.
   std::vector<std::vector<Expr>> slots;
   std::vector<Decision> decisions;
+  std::optional<Paging> paging;
 
   BufferId add_buffer(Buffer buffer);
   // Returns the kernel of that name if there is one.

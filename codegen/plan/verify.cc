@@ -43,7 +43,8 @@ void verify(const Plan& plan) {
     for (const auto& [id, access] : uses) {
       const Buffer& buffer = plan.buffers.at(id);
       const bool constant = buffer.role == Role::kInput || buffer.role == Role::kWeight;
-      ensure(!constant || access == Access::kRead, "{} writes '{}', which is read-only", launch.layer, buffer.name);
+      ensure(!constant || buffer.is_cache || access == Access::kRead, "{} writes '{}', which is read-only",
+             launch.layer, buffer.name);
       if (constant || buffer.role == Role::kState) continue;
       ensure(access == Access::kWrite || written[id], "{} reads '{}' before it is written", launch.layer, buffer.name);
       written[id] = true;

@@ -18,6 +18,13 @@ struct ProcessResult {
 // Runs a program with no shell in between, in `directory` if one is given.
 ProcessResult run_process(const Command& command, const Path& directory = {});
 
+// These two take a program's full path. What the first prints goes straight to standard error.
+ProcessResult run_process_aloud(const Command& command);
+[[noreturn]] void become_process(const Command& command);
+
+// INGOT_PYTHON, or else the one that a checkout's script or the wheel's offers.
+Path python_for_language_models();
+
 // The command as it would be typed into a shell.
 std::string shell_text(const Command& command);
 

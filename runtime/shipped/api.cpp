@@ -1,9 +1,8 @@
-// The C API: argument checks, and the boundary that no exception crosses.
+// The C API of models and runners.
 #include <algorithm>
 #include <cstdio>
-#include <new>
 
-#include "failure.h"
+#include "api_boundary.h"
 #include "runner.h"
 
 namespace ingot_runtime {
@@ -12,35 +11,6 @@ namespace {
 // A plain array, since a thread-local with a destructor would stop the library from unloading.
 thread_local char last_message[2048];
 
-IngotStatus report(IngotStatus status, const char* message) {
-  std::snprintf(last_message, sizeof last_message, "%s", message);
-  return status;
-}
-
-template <class Action>
-IngotStatus guarded(Action action) noexcept {
-  try {
-    action();
-    return INGOT_OK;
-  } catch (const Failure& failure) {
-    return report(failure.status, failure.message.c_str());
-  } catch (const std::bad_alloc&) {
-    return report(INGOT_OUT_OF_MEMORY, "out of host memory");
-  } catch (const std::exception& error) {
-    return report(INGOT_INTERNAL_ERROR, error.what());
-  } catch (...) {
-    return report(INGOT_INTERNAL_ERROR, "an unknown exception");
-  }
-}
-
-template <class T>
-T& required(T* pointer, const char* name) {
-  if (pointer == nullptr) reject(name, " is null");
-  return *pointer;
-}
-
-using SharedModel = std::shared_ptr<Model>;
-SharedModel& model_of(IngotModel* handle) { return required(reinterpret_cast<SharedModel*>(handle), "the model"); }
 Runner& runner_of(IngotRunner* handle) { return required(reinterpret_cast<Runner*>(handle), "the runner"); }
 
 template <class Action>
@@ -159,7 +129,25 @@ void add_memory_calls(IngotApi& table) {
   };
 }
 
+void add_refusing_generator_calls(IngotApi& table) {
+  const auto refuse = [](auto... /*arguments*/) {
+    return report(INGOT_INVALID_ARGUMENT, "the library was not compiled from a language model's folder");
+  };
+  table.generator_create = refuse;
+  table.generator_destroy = [](IngotGenerator* /*generator*/) {};
+  table.generator_add = refuse;
+  table.generator_cancel = refuse;
+  table.generator_allow = refuse;
+  table.generator_step = refuse;
+  table.generator_stats = refuse;
+}
+
 }  // namespace
+
+IngotStatus report(IngotStatus status, const char* message) {
+  std::snprintf(last_message, sizeof last_message, "%s", message);
+  return status;
+}
 
 IngotStatus create_model(const Program& program, int32_t device, const IngotWeights* weights, IngotModel** model) {
   return guarded([&] {
@@ -191,6 +179,11 @@ IngotApi table_for(const Program& program) {
   add_state_calls(table);
   table.entry_count = program.entry_infos.size;
   table.entries = program.entry_infos.data;
+  add_refusing_generator_calls(table);
+  if (program.generation != nullptr) {
+    table.generation = &program.generation->info;
+    program.generation->add_calls(table);
+  }
   return table;
 }
 

@@ -44,6 +44,7 @@ class Event {
  public:
   virtual ~Event() = default;
   virtual bool has_passed() = 0;
+  virtual void wait() = 0;
 };
 
 // One device with a variant's kernels loaded. Thread-safe. All but `variant` and `enter` need a DeviceGuard.
@@ -59,6 +60,7 @@ class Device {
   // Checks that the stream is this device's, and says whether the caller is capturing it.
   virtual bool bind_stream(Stream stream) = 0;
 
+  virtual size_t free_bytes() = 0;
   virtual void* allocate(size_t bytes) = 0;
   virtual void release(void* memory) = 0;
   // Memory that both kernels and the host can address.
@@ -67,6 +69,9 @@ class Device {
   // These two are complete when they return.
   virtual void copy_to_device(void* to, const void* from, size_t bytes) = 0;
   virtual void copy_to_host(void* to, const void* from, size_t bytes) = 0;
+  // These two are in stream order, from and to memory that is shared with the host.
+  virtual void upload(void* to, const void* from, size_t bytes, Stream stream) = 0;
+  virtual void download(void* to, const void* from, size_t bytes, Stream stream) = 0;
   virtual void copy(void* to, const void* from, size_t bytes, Stream stream) = 0;
   virtual void clear(void* memory, size_t bytes, Stream stream) = 0;
 

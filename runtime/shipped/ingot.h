@@ -15,8 +15,9 @@
 extern "C" {
 #endif
 
-/* Later versions only append to IngotApi. The other structs and the status codes never change. */
-#define INGOT_API_VERSION 2
+/* Later versions only append to IngotApi, and to the structs that start with their own size. The other structs and the
+ * status codes never change. */
+#define INGOT_API_VERSION 3
 
 typedef enum IngotStatus {
   INGOT_OK = 0,
@@ -73,6 +74,94 @@ typedef struct IngotAllocator {
 /* Called once a launch has finished. `addresses` has an entry for each of the kernel's arguments: the device memory
  * that it refers to, or null. bundle.json says which of them the launch writes. */
 typedef void (*IngotObserver)(void* context, size_t launch, void* const* addresses);
+
+/* A language model's requests, and the pool of pages that holds their keys and values. One thread uses it at a time. */
+typedef struct IngotGenerator IngotGenerator;
+
+typedef struct IngotGenerationInfo {
+  int32_t vocabulary_size;
+  int32_t context_length; /* The most tokens of one request, prompt and answer together. */
+  int32_t page_tokens;
+  int64_t page_bytes;
+  size_t stop_token_count;
+  const int32_t* stop_tokens;
+} IngotGenerationInfo;
+
+/* Zero stands for a member's default. */
+typedef struct IngotGeneratorOptions {
+  size_t size;
+  int64_t cache_tokens;    /* The pool. By default, what `memory_share` holds, or less if no more could be used. */
+  float memory_share;      /* Of the device's free memory: 0.9. */
+  int32_t step_tokens;     /* The most that one step computes: 8192. Fewer shorten the wait between tokens. */
+  int32_t most_running;    /* Requests in one step: 1024. */
+  int32_t no_prefix_cache; /* Non-zero keeps requests from sharing pages. */
+  void* stream;
+} IngotGeneratorOptions;
+
+/* Start from ingot_request(). The arrays are not needed once `generator_add` returns. */
+typedef struct IngotRequest {
+  size_t size;
+  const int32_t* tokens;
+  size_t token_count;
+  int32_t max_new_tokens;     /* -1 for as many as fit. */
+  int32_t min_new_tokens;     /* No stop token is chosen before there are so many. */
+  const int32_t* stop_tokens; /* Null for the model's own. */
+  size_t stop_token_count;
+
+  /* These apply in this order. */
+  const uint32_t* allowed;  /* Null, or a bit for each token: bit t % 32 of word t / 32. See `generator_allow`. */
+  float repetition_penalty; /* For tokens of the prompt or the answer. */
+  float frequency_penalty;  /* These two, for tokens of the answer. */
+  float presence_penalty;
+  float temperature; /* 0 takes the likeliest token. */
+  int32_t top_k;     /* 0 for no limit. */
+  float top_p;
+  float min_p;
+
+  int32_t has_seed;
+  uint64_t seed;
+  int32_t logprobs;     /* -1 for none. Otherwise each token comes with its own, and so many of the likeliest. */
+  int32_t draft_tokens; /* The most to guess in a step, from what followed the same tokens earlier. */
+} IngotRequest;
+
+/* A greedy request for as many tokens as fit. */
+static inline IngotRequest ingot_request(const int32_t* tokens, size_t token_count) {
+  IngotRequest request = {
+      sizeof(IngotRequest), tokens, token_count, -1, 0, NULL, 0, NULL, 1, 0, 0, 0, 0, 1, 0, 0, 0, -1, 0};
+  return request;
+}
+
+typedef enum IngotFinish {
+  INGOT_FINISH_NONE = 0,
+  INGOT_FINISH_STOP = 1, /* The token is a stop token. */
+  INGOT_FINISH_LENGTH = 2,
+  INGOT_FINISH_ERROR = 3 /* No token could be chosen: the logits held a NaN or an infinity, or all were ruled out. */
+} IngotFinish;
+
+typedef struct IngotToken {
+  uint64_t request;
+  int32_t token; /* -1 if the request ends without one. */
+  IngotFinish finish;
+  /* From the model's own distribution, before any mask, penalty or temperature. */
+  float logprob;
+  int32_t top_count;
+  const int32_t* top_tokens;
+  const float* top_logprobs;
+} IngotToken;
+
+typedef struct IngotGeneratorStats {
+  size_t size;
+  int64_t pages;
+  int64_t free_pages; /* With those that only the prefix cache holds. */
+  int64_t running;
+  int64_t waiting;
+  /* The rest count from the generator's start. */
+  int64_t steps;
+  int64_t preemptions;
+  int64_t reused_tokens; /* Found in the prefix cache. */
+  int64_t drafted_tokens;
+  int64_t accepted_drafts;
+} IngotGeneratorStats;
 
 typedef struct IngotApi {
   uint32_t version;
@@ -149,6 +238,26 @@ typedef struct IngotApi {
   IngotStatus (*run_timed)(IngotRunner* runner, size_t entry, const DLTensor* inputs, size_t input_count,
                            const DLTensor* outputs, size_t output_count, void* stream, double* microseconds,
                            size_t count);
+
+  /* From version 3 on. */
+
+  /* Null unless the library was compiled from a language model's folder. */
+  const IngotGenerationInfo* generation;
+  /* `options` may be null. The generator keeps the weights that the model has now. */
+  IngotStatus (*generator_create)(IngotModel* model, const IngotGeneratorOptions* options, IngotGenerator** generator);
+  /* Waits for the device. */
+  void (*generator_destroy)(IngotGenerator* generator);
+  /* A request that is wrong, or could never fit, is refused here and harms no other. */
+  IngotStatus (*generator_add)(IngotGenerator* generator, const IngotRequest* request, uint64_t* id);
+  /* Frees its pages, and no more of its tokens come. A request that is over is ignored. */
+  IngotStatus (*generator_cancel)(IngotGenerator* generator, uint64_t id);
+  /* Replaces the mask of a request that was added with one, from its next token on. */
+  IngotStatus (*generator_allow)(IngotGenerator* generator, uint64_t id, const uint32_t* allowed);
+  /* Waits for one step, and gives its tokens, which last until the next step. There may be none, or several for one
+   * request. After a failure the generator can only be destroyed. */
+  IngotStatus (*generator_step)(IngotGenerator* generator, const IngotToken** tokens, size_t* count);
+  /* The caller sets `size`. */
+  IngotStatus (*generator_stats)(IngotGenerator* generator, IngotGeneratorStats* stats);
 } IngotApi;
 
 #ifdef __cplusplus

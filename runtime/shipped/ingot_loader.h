@@ -71,6 +71,9 @@ class Library {
     return *api_;
   }
 
+  // Null unless it was compiled from a language model's folder.
+  const IngotGenerationInfo* generation() const { return api_->version >= 3 ? api_->generation : nullptr; }
+
   std::filesystem::path weights_path() const { return file_.parent_path() / "weights.safetensors"; }
 
   void check(IngotStatus status) const {
@@ -213,6 +216,58 @@ class Runner {
  private:
   Library library_;
   IngotRunner* runner_ = nullptr;
+};
+
+// A language model's requests, as one continuous batch. For one thread at a time. It keeps its model alive.
+class Generator {
+ public:
+  explicit Generator(const Model& model, IngotGeneratorOptions options = {}) : library_(model.library()) {
+    if (library_.generation() == nullptr)
+      throw Error(INGOT_INVALID_ARGUMENT, "the library was not compiled from a language model's folder");
+    options.size = sizeof options;
+    library_.check(library_->generator_create(model.get(), &options, &generator_));
+  }
+  Generator(const Generator&) = delete;
+  Generator& operator=(const Generator&) = delete;
+  ~Generator() { library_->generator_destroy(generator_); }
+
+  IngotGenerator* get() const { return generator_; }
+  const IngotGenerationInfo& info() const { return *library_.generation(); }
+
+  uint64_t add(const IngotRequest& request) {
+    uint64_t id = 0;
+    library_.check(library_->generator_add(generator_, &request, &id));
+    return id;
+  }
+  void cancel(uint64_t id) { library_.check(library_->generator_cancel(generator_, id)); }
+  void allow(uint64_t id, const uint32_t* allowed) {
+    library_.check(library_->generator_allow(generator_, id, allowed));
+  }
+
+  // What the tokens point to lasts until the next step.
+  std::vector<IngotToken> step() {
+    const IngotToken* tokens = nullptr;
+    size_t count = 0;
+    library_.check(library_->generator_step(generator_, &tokens, &count));
+    return {tokens, tokens + count};
+  }
+
+  IngotGeneratorStats stats() const {
+    IngotGeneratorStats now{};
+    now.size = sizeof now;
+    library_.check(library_->generator_stats(generator_, &now));
+    return now;
+  }
+
+  // Whether any request is still to finish.
+  bool is_busy() const {
+    const IngotGeneratorStats now = stats();
+    return now.running + now.waiting > 0;
+  }
+
+ private:
+  Library library_;
+  IngotGenerator* generator_ = nullptr;
 };
 
 }  // namespace ingot_loader

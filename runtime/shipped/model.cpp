@@ -10,6 +10,12 @@ Memory allocate_memory(const std::shared_ptr<Device>& device, size_t bytes) {
   return {device->allocate(bytes), [device](void* memory) { clean_up(*device, [&] { device->release(memory); }); }};
 }
 
+Memory allocate_for_host(const std::shared_ptr<Device>& device, size_t bytes) {
+  if (bytes == 0) return nullptr;
+  void* zeros = std::memset(device->allocate_shared_with_host(bytes), 0, bytes);
+  return {zeros, [device](void* memory) { clean_up(*device, [&] { device->release_shared_with_host(memory); }); }};
+}
+
 Model::Model(const Program& program, int ordinal, const IngotWeights* weights)
     : program_(program), ordinal_(ordinal), device_(open_device(ordinal, program)) {
   swap_weights(weights);

@@ -12,6 +12,9 @@ namespace ingot_runtime {
 using Memory = std::shared_ptr<void>;
 Memory allocate_memory(const std::shared_ptr<Device>& device, size_t bytes);
 
+// Memory that kernels and copies can reach, and the host too. It starts as zeros.
+Memory allocate_for_host(const std::shared_ptr<Device>& device, size_t bytes);
+
 // Checks a weights file and copies it to the device.
 Memory load_weights(const Program& program, const std::shared_ptr<Device>& device, const IngotWeights* source);
 

@@ -219,6 +219,18 @@ struct Entry {
   Span<CountedAxis> counted_axes = {};
 };
 
+// What a language model adds. Its first entry is then one step; see step_format.h.
+struct Generation {
+  IngotGenerationInfo info;
+  int narrow_tokens;  // The most of one sequence that share a reading of its keys, in the kernel for few queries.
+  int narrow_items;   // So many such readings fill the device.
+  int window;         // The most keys that a query of any layer sees, or 0 for all.
+  // Only a language model's bundle has the sources behind this.
+  void (*add_calls)(IngotApi& table);
+};
+
+void add_generator_calls(IngotApi& table);
+
 struct Program {
   const char* name;
   DLDeviceType device_type;
@@ -232,6 +244,7 @@ struct Program {
   Span<Transfer> state_from_weights;  // The rest of the state starts as zero.
   bool draws_random_numbers = false;  // The generator's seed and count of draws then follow the state.
   Span<IngotEntryInfo> entry_infos = {};
+  const Generation* generation = nullptr;
 };
 
 // The C API's table, without the calls below: they have no handle through which to find their program.

@@ -13,21 +13,14 @@ constexpr size_t kGeneratorBytes = 2 * sizeof(uint64_t);
 uint64_t as_word(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
 template <class T>
-std::shared_ptr<T> allocate_for_host(const std::shared_ptr<Device>& device, size_t count) {
-  if (count == 0) return nullptr;
-  auto* values = static_cast<T*>(device->allocate_shared_with_host(count * sizeof(T)));
-  std::fill_n(values, count, 0);
-  return {values, [device](T* memory) { clean_up(*device, [&] { device->release_shared_with_host(memory); }); }};
+std::shared_ptr<T> array_for_host(const std::shared_ptr<Device>& device, size_t count) {
+  return std::static_pointer_cast<T>(allocate_for_host(device, count * sizeof(T)));
 }
 
 }  // namespace
 
 Runner::Runner(std::shared_ptr<Model> model, const IngotAllocator* allocator)
-    : model_(std::move(model)),
-      program_(model_->program()),
-
-      device_(*model_->device()),
-      weights_(model_->weights()) {
+    : model_(std::move(model)), program_(model_->program()), device_(*model_->device()), weights_(model_->weights()) {
   if (allocator != nullptr) {
     if (allocator->allocate == nullptr || allocator->release == nullptr)
       reject("an allocator needs both of its functions");
@@ -35,7 +28,7 @@ Runner::Runner(std::shared_ptr<Model> model, const IngotAllocator* allocator)
   }
   const DeviceGuard guard(device_);
 
-  faults_ = allocate_for_host<int>(model_->device(), device_.variant().fault_messages.size);
+  faults_ = array_for_host<int>(model_->device(), device_.variant().fault_messages.size);
   state_ = allocate_memory(model_->device(), static_cast<size_t>(program_.state_bytes) +
                                                  (program_.draws_random_numbers ? kGeneratorBytes : 0));
   if (program_.draws_random_numbers) seed(model_->next_seed(), nullptr);
@@ -107,6 +100,19 @@ void Runner::release_retired() {
   while (!retired_.empty() && retired_.front().last_use->has_passed()) retired_.erase(retired_.begin());
 }
 
+void Runner::grow_workspace(size_t needed, Stream stream, bool capturing) {
+  if (needed <= workspace_bytes_) return;
+  // Some room to spare, so that slowly growing shapes do not allocate on every run.
+  const size_t bytes = std::max(needed, workspace_bytes_ + workspace_bytes_ / 4);
+  replace(workspace_, allocate_workspace(bytes), stream, capturing);
+  workspace_bytes_ = bytes;
+}
+
+void Runner::reserve(size_t position, Span<DLTensor> inputs, Stream stream) {
+  const StreamGuard guard(device_, stream);
+  grow_workspace(schedule_for(position, inputs).workspace_bytes(), stream, guard.capturing());
+}
+
 void Runner::run(size_t position, Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream,
                  std::vector<double>* microseconds) {
   const Entry& entry = entry_at(program_, position);
@@ -120,14 +126,9 @@ void Runner::run(size_t position, Span<DLTensor> inputs, Span<DLTensor> outputs,
   check_memory(entry, inputs, outputs, schedule.shapes(), model_->place());
 
   if (!guard.capturing()) release_retired();
-  if (program_.state_bytes == 0 && !model_->weights_are(weights_))
+  if (program_.state_bytes == 0 && !keeps_weights_ && !model_->weights_are(weights_))
     replace(weights_, model_->weights(), stream, guard.capturing());
-  if (schedule.workspace_bytes() > workspace_bytes_) {
-    // Some room to spare, so that slowly growing shapes do not allocate on every run.
-    const size_t bytes = std::max(schedule.workspace_bytes(), workspace_bytes_ + workspace_bytes_ / 4);
-    replace(workspace_, allocate_workspace(bytes), stream, guard.capturing());
-    workspace_bytes_ = bytes;
-  }
+  grow_workspace(schedule.workspace_bytes(), stream, guard.capturing());
   if (guard.capturing()) {
     pin(weights_);
     pin(workspace_);
@@ -136,7 +137,7 @@ void Runner::run(size_t position, Span<DLTensor> inputs, Span<DLTensor> outputs,
   if (reports_ == nullptr && schedule.has_reports()) {
     size_t most = 0;
     for (const Entry& each : program_.entries) most = std::max(most, each.counted_axes.size);
-    reports_ = allocate_for_host<Index>(model_->device(), most + 2);
+    reports_ = array_for_host<Index>(model_->device(), most + 2);
   }
   last_entry_ = &entry;
   may_be_running_ = true;
@@ -163,6 +164,10 @@ void Runner::synchronize(Stream stream) {
   device_.synchronize(stream);
   release_retired();
   may_be_running_ = false;
+  report_faults();
+}
+
+void Runner::report_faults() {
   const Span<const char*> messages = device_.variant().fault_messages;
   int* flags = faults_.get();
   const int* first = std::find_if(flags, flags + messages.size, [](int flag) { return flag != 0; });

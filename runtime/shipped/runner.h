@@ -17,7 +17,13 @@ class Runner {
 
   void run(size_t entry, Span<DLTensor> inputs, Span<DLTensor> outputs, Stream stream,
            std::vector<double>* microseconds = nullptr);
+  // Makes the workspace large enough for inputs of these shapes.
+  void reserve(size_t entry, Span<DLTensor> inputs, Stream stream);
   void synchronize(Stream stream);
+  // Throws if a run that has finished met a bad index.
+  void report_faults();
+  // For a caller that keeps results of its own between runs, which other weights would not match.
+  void keep_weights() { keeps_weights_ = true; }
   void write_real_shapes(DLTensor* outputs, size_t count) const;
   void reset(Stream stream);
   void copy_state(const Runner& from, Stream stream);
@@ -40,6 +46,7 @@ class Runner {
   void prepare_state_copy(const void* bytes, size_t size, Stream stream);
   char* generator() const { return static_cast<char*>(state_.get()) + program_.state_bytes; }
   Memory allocate_workspace(size_t bytes) const;
+  void grow_workspace(size_t needed, Stream stream, bool capturing);
   void replace(Memory& held, Memory fresh, Stream stream, bool capturing);
   void release_retired();
   void pin(const Memory& memory);
@@ -48,6 +55,7 @@ class Runner {
   const Program& program_;
   const Entry* last_entry_ = nullptr;
   bool may_be_running_ = false;
+  bool keeps_weights_ = false;
   Device& device_;
   IngotAllocator allocator_{};
   Memory weights_;

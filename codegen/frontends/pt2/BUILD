@@ -8,6 +8,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//codegen/driver:__pkg__",
+        "//codegen/frontends/checkpoint:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -38,8 +38,9 @@ struct WritesSharedMemory {
 
 class Importer {
  public:
-  Importer(const Bytes& file, OperatorClaims* claims, std::set<std::string> shared_payloads)
-      : shared_payloads_(std::move(shared_payloads)),
+  Importer(const Bytes& file, OperatorClaims* claims, OutsideWeights outside, std::set<std::string> shared_payloads)
+      : outside_(std::move(outside)),
+        shared_payloads_(std::move(shared_payloads)),
         archive_(file),
         module_(archive_.program().at("graph_module")),
         sizes_(archive_.program(), graph_),
@@ -91,6 +92,7 @@ class Importer {
       } else {
         require(kind == "parameter" || kind == "buffer" || kind == "tensor_constant",
                 "the model has an input of kind '{}', which is not supported", kind);
+        if (outside_ && read_outside(entry.at("arg").at("name"), entry.at(kind + "_name"))) continue;
         read_stored(entry.at("arg").at("name"), entry.at(kind + "_name"), kind);
         if (kind == "tensor_constant" || !entry.value("persistent", true))
           model_.unsaved.insert(entry.at(kind + "_name").get<std::string>());
@@ -124,6 +126,18 @@ class Importer {
     const Alias alias(add_node(graph_, op::Input{position}, {}, type.dtype, type.shape));
     user_inputs_.emplace(name, alias);
     body_.bind(name, alias);
+  }
+
+  bool read_outside(const std::string& argument, const std::string& name) {
+    const TensorType type = sizes_.read_type(module_.at("graph").at("tensor_values").at(argument));
+    graph_.current_origin = {name, ""};
+    const std::optional<Value> value = outside_(graph_, name, type.dtype, type.shape);
+    if (value) body_.bind(argument, Alias(*value));
+    return value.has_value();
+  }
+
+  bool is_written(const std::string& name) const {
+    return stored_.contains(name) && stored_.at(name).alias.was_written();
   }
 
   void read_stored(const std::string& argument, const std::string& name, const std::string& kind) {
@@ -169,10 +183,11 @@ class Importer {
   void find_shared_writes() const {
     WritesSharedMemory found;
     for (const auto& [name, tensor] : graph_.stored) {
+      if (!is_written(name) || tensor.tensor.bytes.size() == 0) continue;
       const StoredAlias& own = stored_.at(name);
-      if (!own.alias.was_written() || tensor.tensor.bytes.size() == 0) continue;
       for (const auto& [other, unused] : graph_.stored) {
-        if (other != name && stored_.at(other).payload == own.payload) found.payloads.insert(own.payload);
+        if (other != name && stored_.contains(other) && stored_.at(other).payload == own.payload)
+          found.payloads.insert(own.payload);
       }
     }
     if (!found.payloads.empty()) throw found;
@@ -215,9 +230,7 @@ class Importer {
   // Only now is it known which stored tensors the model writes.
   Graph with_state_marked() {
     for (const auto& [name, tensor] : graph_.stored) {
-      const StoredAlias& own = stored_.at(name);
-      if (!own.alias.was_written()) continue;
-      graph_.state_updates.push_back({name, own.alias.read().id});
+      if (is_written(name)) graph_.state_updates.push_back({name, stored_.at(name).alias.read().id});
     }
     keep_generator(graph_);
     if (graph_.draws) model_.unsaved.insert(kGeneratorState);
@@ -225,7 +238,7 @@ class Importer {
       const Node& node = graph_[id];
       const auto* weight = node.as<op::Weight>();
       if (weight == nullptr) return std::nullopt;
-      if (stored_.at(weight->name).alias.was_written()) {
+      if (is_written(weight->name)) {
         return add_node(rewriter.target(), op::State{weight->name}, {}, node.dtype, node.shape);
       }
       if (!literals_.contains(weight->name) || element_count(node.shape) != 1) return std::nullopt;
@@ -247,6 +260,7 @@ class Importer {
     }
   }
 
+  OutsideWeights outside_;
   std::set<std::string> shared_payloads_;
   std::map<std::string, Alias> storages_;
   Pt2Archive archive_;
@@ -263,20 +277,20 @@ class Importer {
   std::set<std::string> literals_;
 };
 
-ImportedModel import_with_sharing(const Bytes& file, OperatorClaims* claims) {
+ImportedModel import_with_sharing(const Bytes& file, OperatorClaims* claims, const OutsideWeights& outside) {
   try {
-    return Importer(file, claims, {}).run();
+    return Importer(file, claims, outside, {}).run();
   } catch (const WritesSharedMemory& found) {
-    return Importer(file, claims, found.payloads).run();
+    return Importer(file, claims, outside, found.payloads).run();
   }
 }
 
 }  // namespace
 
-ImportedModel import_pt2(const Bytes& file, OperatorClaims* claims) {
+ImportedModel import_pt2(const Bytes& file, OperatorClaims* claims, const OutsideWeights& outside) {
   // The readers and lowerings assume what PyTorch guarantees, and use checked access for it.
   try {
-    return import_with_sharing(file, claims);
+    return import_with_sharing(file, claims, outside);
   } catch (const Json::exception& error) {
     fail("the exported program is malformed: {}", error.what());
   } catch (const std::out_of_range&) {

@@ -10,5 +10,6 @@ cc_library(
         "//codegen/kernels/maps",
         "//codegen/kernels/operands",
         "//codegen/kernels/tile",
+        "//runtime/shipped/generation:step_format",
     ],
 )

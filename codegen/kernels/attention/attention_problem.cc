@@ -16,7 +16,7 @@ AttentionProblem attention_problem(const Lowering& lowering, const Node& node, s
       .all_heads = lowering.example(q[0] * q[1]),
       .queries = lowering.example(q[2]),
       .keys = std::min<int64_t>(v[2].range().high, 1 << 20),
-      .head = widest <= 32 ? 32 : static_cast<int>((widest + 63) / 64 * 64),
+      .head = padded_head(widest),
       .causal = options.causal,
       .masked = has_mask(node) || !plain_scale,
       .elements = options.has_spans

@@ -15,6 +15,9 @@ struct AttentionProblem {
   Expr flops;
 };
 
+// The width of the tiles that hold heads of this size.
+inline int padded_head(int64_t size) { return size <= 32 ? 32 : static_cast<int>((size + 63) / 64 * 64); }
+
 AttentionProblem attention_problem(const Lowering& lowering, const Node& node, std::string_view family);
 
 // Declares `reads`; see attention_reads.h.

@@ -1,27 +1,12 @@
 #include <algorithm>
 
 #include "codegen/kernels/attention/attention.h"
-#include "codegen/kernels/attention/attention_problem.h"
-#include "codegen/kernels/builder/config_text.h"
+#include "codegen/kernels/attention/hopper_attention_config.h"
 #include "codegen/kernels/maps/maps.h"
 #include "codegen/kernels/operands/tensor_maps.h"
 
 namespace ingot {
 namespace {
-
-struct AttentionConfig {
-  int groups;
-  int keys;
-  int blocks_per_multiprocessor;
-  int split = 1;
-
-  std::string name() const {
-    return fmt::format("{}x{}_by{}{}", 64 * groups, keys, blocks_per_multiprocessor,
-                       split > 1 ? fmt::format("_split{}", split) : "");
-  }
-  bool moves_registers() const { return groups > 1; }
-  int threads() const { return 128 * groups + (moves_registers() ? 128 : 32); }
-};
 
 // The most promising first. Scores, weights and output must fit in registers together.
 std::vector<AttentionConfig> attention_candidates(const AttentionProblem& problem, bool is_tf32, const Target& target) {
@@ -51,22 +36,6 @@ std::optional<AttentionConfig> split_keys(const AttentionProblem& problem, int64
   if (problem.causal || problem.head > 128 || steps < 4 || most < 2) return std::nullopt;
   const int64_t steps_each = (steps + most - 1) / most;
   return AttentionConfig{1, kKeys, 2, static_cast<int>((steps + steps_each - 1) / steps_each)};
-}
-
-std::string head_map(KernelBuilder& builder, NodeId operand, int head, int box_rows) {
-  const Lowering& lowering = builder.lowering();
-  const Shape& shape = lowering.graph[operand].shape;
-  const StridedSource source = copyable_source(lowering.graph, operand);
-
-  const DType dtype = lowering.graph[operand].dtype;
-  const int box_width = std::min(head, 128 / byte_size(dtype));
-  return builder.tensor_map({.buffer = lowering.storage.at(source.node),
-                             .start = source.layout.start,
-                             .sizes = {shape[3], shape[2], shape[1], shape[0]},
-                             .strides = map_strides(source, shape),
-                             .box = {box_width, box_rows, 1, 1},
-                             .swizzle_bytes = byte_size(dtype) * box_width,
-                             .rounds_to_tf32 = dtype == DType::kF32});
 }
 
 // Copies tf32 values into the order that hopper_attention.cuh asks for.
@@ -116,16 +85,7 @@ class AttentionKernel {
 
  private:
   void add_launch(const AttentionConfig& config, Expr condition, const std::string& key) const {
-    const Target& target = lowering_.plan.target;
     const int head = problem_.head;
-    const int part_bytes = config.split > 1 ? config.split * (head / 16 + 1) * 512 : 0;
-    const int fixed_bytes = 64 * config.groups * head * byte_size(node_.dtype) + part_bytes + 1024 + 256;
-    const int stage_bytes = 2 * config.keys * head * byte_size(node_.dtype);
-    const int64_t budget = target.shared_bytes_each(config.blocks_per_multiprocessor);
-    const int stages =
-        static_cast<int>(std::min<int64_t>((budget - fixed_bytes) / stage_bytes, problem_.keys <= config.keys ? 2 : 3));
-    const int shared_bytes = fixed_bytes + stages * stage_bytes;
-
     KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
     std::vector<std::string> maps;
     for (size_t i = 0; i < 3; ++i)
@@ -140,35 +100,18 @@ class AttentionKernel {
     out.line("HopperAttention<Config>({{{}}}, float({})).run({{{}}}, reads, {});", join(sizes),
              builder.text(options_.scale), join(maps),
              builder.pointer(lowering_.storage.at(group_.anchor.value_or(0)), Access::kWrite, 8));
-    const Expr tiles = q_[0] * q_[1] * ceil_div(q_[2], 64 * config.groups);
-    builder.add_launch(
-        {.family = "wgmma_attention_" + config.name(),
-         .header = "hopper_attention.cuh",
-         .threads = config.threads(),
-         .blocks = config.split > 1 ? tiles * config.split
-                                    : min(tiles, target.multiprocessors * config.blocks_per_multiprocessor),
-         .condition = condition,
-         .cluster = config.split,
-         .shared_bytes = shared_bytes,
-         .blocks_per_multiprocessor = config.blocks_per_multiprocessor,
-         .declarations = config_struct(
-             node_.dtype, {{"kHead", head},
-                           {"kUsedHead", v_[3].range().high <= 96 ? std::min(head, 96) : head},
-                           {"kDepthSlices", static_cast<int>((q_[3].range().high * byte_size(node_.dtype) + 31) / 32)},
-                           {"kKeys", config.keys},
-                           {"kGroups", config.groups},
-                           {"kStages", stages},
-                           {"kCausal", problem_.causal},
-                           {"kMasked", problem_.masked},
-                           {"kSpans", options_.has_spans},
-                           {"kEmptyRowsAreZero", options_.masked_rows_are_zero},
-                           {"kMovesRegisters", config.moves_registers()},
-                           {"kSplit", config.split},
-                           {"kSharedBytes", shared_bytes}}),
-         .flops = problem_.flops,
-         .arithmetic = tensor_arithmetic(node_.dtype),
-         .elements = problem_.elements,
-         .problem = key});
+    KernelDescription kernel =
+        hopper_attention_kernel(config,
+                                {.problem = problem_,
+                                 .dtype = node_.dtype,
+                                 .key_size = q_[3],
+                                 .value_size = v_[3],
+                                 .has_spans = options_.has_spans,
+                                 .empty_rows_are_zero = options_.masked_rows_are_zero},
+                                q_[0] * q_[1] * ceil_div(q_[2], 64 * config.groups), lowering_.plan.target);
+    kernel.condition = condition;
+    kernel.problem = key;
+    builder.add_launch(kernel);
   }
 
   const Lowering& lowering_;

@@ -20,12 +20,13 @@ std::string config_struct(DType element,
   return out.text();
 }
 
-std::string local_config(DType element, const std::vector<std::pair<std::string, int>>& constants) {
+std::string local_config(DType element, const std::vector<std::pair<std::string, int>>& constants,
+                         std::string_view name) {
   CodeWriter out;
-  out.open("struct Config");
+  out.open("struct {}", name);
   out.line("using Element = {};", info(element).kernel_type);
   out.open("enum : int");
-  for (const auto& [name, value] : constants) out.line("{} = {},", name, value);
+  for (const auto& [constant, value] : constants) out.line("{} = {},", constant, value);
   out.close(";");
   out.close(";");
   return out.text();

@@ -12,6 +12,7 @@ namespace ingot {
 std::string config_struct(DType element, const std::vector<std::pair<std::string, std::variant<int, bool>>>& constants);
 
 // This one can stand inside a kernel, since host kernels share one translation unit.
-std::string local_config(DType element, const std::vector<std::pair<std::string, int>>& constants);
+std::string local_config(DType element, const std::vector<std::pair<std::string, int>>& constants,
+                         std::string_view name = "Config");
 
 }  // namespace ingot

@@ -8,6 +8,7 @@ namespace ingot {
 void generate_pointwise(const Lowering& lowering, const Group& group);
 void generate_scan(const Lowering& lowering, const Group& group);
 void generate_sort(const Lowering& lowering, const Group& group);
+void generate_sample(const Lowering& lowering, const Group& group);
 void generate_routine(const Lowering& lowering, const Group& group);
 // Copies the destination first, unless the result shares its buffer.
 void generate_scatter(const Lowering& lowering, const Group& group);

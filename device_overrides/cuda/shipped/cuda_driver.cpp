@@ -78,6 +78,7 @@ const gpu::CommonCalls& gpu::common_calls() {
   const cuda::Driver& table = cuda::driver();
   static const CommonCalls calls = {
       INGOT_NAMED_CALL(table, cuThreadExchangeStreamCaptureMode),
+      INGOT_NAMED_CALL(table, cuMemGetInfo),
       INGOT_NAMED_CALL(table, cuMemAlloc),
       INGOT_NAMED_CALL(table, cuMemFree),
       INGOT_NAMED_CALL(table, cuMemHostAlloc),
@@ -92,6 +93,7 @@ const gpu::CommonCalls& gpu::common_calls() {
       INGOT_NAMED_CALL(table, cuEventCreate),
       INGOT_NAMED_CALL(table, cuEventRecord),
       INGOT_NAMED_CALL(table, cuEventQuery),
+      INGOT_NAMED_CALL(table, cuEventSynchronize),
       INGOT_NAMED_CALL(table, cuEventElapsedTime),
       INGOT_NAMED_CALL(table, cuEventDestroy),
       INGOT_NAMED_CALL(table, cuModuleLoadData),

@@ -94,6 +94,7 @@ struct ConditionalNode {
   X(cuFuncSetAttribute, "", Handle, int, int)                                                                   \
   X(cuOccupancyMaxActiveClusters, "", int*, Handle, const LaunchConfig*)                                        \
   X(cuLaunchKernelEx, "", const LaunchConfig*, Handle, void**, void**)                                          \
+  X(cuMemGetInfo, "_v2", size_t*, size_t*)                                                                      \
   X(cuMemAlloc, "_v2", void**, size_t)                                                                          \
   X(cuMemFree, "_v2", void*)                                                                                    \
   X(cuMemHostAlloc, "", void**, size_t, unsigned)                                                               \
@@ -118,6 +119,7 @@ struct ConditionalNode {
   X(cuGraphDestroy, "", Handle)                                                                                 \
   X(cuEventCreate, "", Handle*, unsigned)                                                                       \
   X(cuEventRecord, "", Handle, Handle)                                                                          \
+  X(cuEventSynchronize, "", Handle)                                                                             \
   X(cuEventQuery, "", Handle)                                                                                   \
   X(cuEventElapsedTime, "", float*, Handle, Handle)                                                             \
   X(cuEventDestroy, "_v2", Handle)                                                                              \

@@ -57,6 +57,7 @@ struct Call {
 
 struct CommonCalls {
   Call<int*> exchange_capture_mode;
+  Call<size_t*, size_t*> count_memory;
   Call<void**, size_t> allocate;
   Call<void*> release;
   Call<void**, size_t, unsigned> allocate_on_host;
@@ -71,6 +72,7 @@ struct CommonCalls {
   Call<Handle*, unsigned> create_event;
   Call<Handle, Handle> record_event;
   Call<Handle> query_event;
+  Call<Handle> synchronize_event;
   Call<float*, Handle, Handle> time_between;
   Call<Handle> destroy_event;
   Call<Handle*, const void*> load_module;

@@ -55,6 +55,11 @@ class StreamEvent final : public Event {
     return result == 0;
   }
 
+  void wait() override {
+    const OutsideCaptures relaxed;
+    common_calls().synchronize_event(event_.get());
+  }
+
  private:
   Owned event_{nullptr, common_calls().destroy_event.unchecked};
 };
@@ -64,6 +69,13 @@ template <class Kernels>
 class GpuDevice : public Device {
  public:
   const Variant& variant() const override { return variant_; }
+
+  size_t free_bytes() override {
+    size_t free = 0;
+    size_t total = 0;
+    calls_.count_memory(&free, &total);
+    return free;
+  }
 
   void* allocate(size_t bytes) override {
     const OutsideCaptures relaxed;
@@ -101,6 +113,12 @@ class GpuDevice : public Device {
     calls_.synchronize_stream(loaded_->copies.get());
   }
 
+  void upload(void* to, const void* from, size_t bytes, Stream stream) override {
+    calls_.copy_to_device(to, from, bytes, Kernels::handle_of(stream));
+  }
+  void download(void* to, const void* from, size_t bytes, Stream stream) override {
+    calls_.copy_to_host(to, from, bytes, Kernels::handle_of(stream));
+  }
   void copy(void* to, const void* from, size_t bytes, Stream stream) override {
     calls_.copy(to, from, bytes, Kernels::handle_of(stream));
   }

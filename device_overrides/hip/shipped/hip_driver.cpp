@@ -100,6 +100,7 @@ const gpu::CommonCalls& gpu::common_calls() {
   const hip::Driver& table = hip::driver();
   static const CommonCalls calls = {
       INGOT_NAMED_CALL(table, hipThreadExchangeStreamCaptureMode),
+      INGOT_NAMED_CALL(table, hipMemGetInfo),
       INGOT_NAMED_CALL(table, hipMalloc),
       INGOT_NAMED_CALL(table, hipFree),
       INGOT_NAMED_CALL(table, hipHostMalloc),
@@ -114,6 +115,7 @@ const gpu::CommonCalls& gpu::common_calls() {
       INGOT_NAMED_CALL(table, hipEventCreateWithFlags),
       INGOT_NAMED_CALL(table, hipEventRecord),
       INGOT_NAMED_CALL(table, hipEventQuery),
+      INGOT_NAMED_CALL(table, hipEventSynchronize),
       INGOT_NAMED_CALL(table, hipEventElapsedTime),
       INGOT_NAMED_CALL(table, hipEventDestroy),
       INGOT_NAMED_CALL(table, hipModuleLoadData),

@@ -51,6 +51,7 @@ struct DeviceProperties {
     void**, void**)                                                                                                 \
   X(hipModuleLaunchCooperativeKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     Handle, void**)                                                                                                 \
+  X(hipMemGetInfo, size_t*, size_t*)                                                                                \
   X(hipMalloc, void**, size_t)                                                                                      \
   X(hipFree, void*)                                                                                                 \
   X(hipHostMalloc, void**, size_t, unsigned)                                                                        \
@@ -76,6 +77,7 @@ struct DeviceProperties {
   X(hipEventCreateWithFlags, Handle*, unsigned)                                                                     \
   X(hipEventRecord, Handle, Handle)                                                                                 \
   X(hipEventElapsedTime, float*, Handle, Handle)                                                                    \
+  X(hipEventSynchronize, Handle)                                                                                    \
   X(hipEventQuery, Handle)                                                                                          \
   X(hipEventDestroy, Handle)
 

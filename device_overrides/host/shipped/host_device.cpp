@@ -1,4 +1,6 @@
 // The host as a device: memory is the process's own, and a launch is complete when it returns.
+#include <unistd.h>
+
 #include <chrono>
 #include <cstdlib>
 
@@ -12,6 +14,7 @@ namespace {
 class PassedEvent final : public Event {
  public:
   bool has_passed() override { return true; }
+  void wait() override {}
 };
 
 class HostDevice final : public Device {
@@ -23,6 +26,8 @@ class HostDevice final : public Device {
   void leave() noexcept override {}
   bool bind_stream(Stream) override { return false; }
 
+  // A quarter of the machine's, since the system's count of free pages leaves out its file cache.
+  size_t free_bytes() override { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES) / 4 * sysconf(_SC_PAGESIZE)); }
   void* allocate(size_t bytes) override {
     void* memory = nullptr;
     if (posix_memalign(&memory, 256, bytes) != 0) fail(INGOT_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes");
@@ -34,6 +39,8 @@ class HostDevice final : public Device {
 
   void copy_to_device(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
   void copy_to_host(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
+  void upload(void* to, const void* from, size_t bytes, Stream) override { std::memcpy(to, from, bytes); }
+  void download(void* to, const void* from, size_t bytes, Stream) override { std::memcpy(to, from, bytes); }
   void copy(void* to, const void* from, size_t bytes, Stream) override { std::memcpy(to, from, bytes); }
   void clear(void* memory, size_t bytes, Stream) override { std::memset(memory, 0, bytes); }
 

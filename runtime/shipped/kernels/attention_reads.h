@@ -25,6 +25,11 @@ struct AttentionReads {
   End end;
   Slot slot;  // (batch) gives the batch of keys and values that it reads.
 
+  static constexpr bool kIsPaged = false;
+  static constexpr int kKeyAlignment = 8;
+
+  static INGOT_DEVICE float capped(float score) { return score; }
+
   INGOT_DEVICE KeySpan of_query(int batch, int head, int query) const {
     const int coded = first(batch, head, query);
     const int from = coded < 0 ? ~coded : coded;

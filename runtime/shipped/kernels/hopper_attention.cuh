@@ -14,6 +14,8 @@
 //   kMovesRegisters   the loading warp has a whole warpgroup, which gives its registers to the others
 //   kSplit            blocks of a cluster that share the keys of up to 8 queries; the grid then covers every head
 //   kSharedBytes      what the launch provides
+//
+// With PagedReads, a batch is a tile of one sequence's queries, and its keys and values lie in pages.
 #pragma once
 
 #include "attention_reads.h"
@@ -164,9 +166,10 @@ class HopperAttention : Config {
   INGOT_DEVICE KeySpan all_keys() const { return {0, sizes_.keys, 0, sizes_.keys, kMasked}; }
 
   // A block that has no keys takes one step in which all are hidden.
+  template <class Reads>
   INGOT_DEVICE Steps steps_of(Work work, KeySpan span) const {
     if constexpr (kCausal) span.end = min_of(span.end, work.first_query + kQueries);
-    span.first = kSpans ? min_of(span.first, span.end) / 8 * 8 : 0;
+    span.first = kSpans ? min_of(span.first, span.end) / Reads::kKeyAlignment * Reads::kKeyAlignment : 0;
     if constexpr (kSplit > 1) {
       const int rank = static_cast<int>(blockIdx.x % kSplit);
       const int all = (span.end - span.first + kKeys - 1) / kKeys;
@@ -185,26 +188,30 @@ class HopperAttention : Config {
       KeySpan span = all_keys();
       if constexpr (kSpans)
         span = reads.template of_tile<kQueries>(work.batch, work.head, work.first_query, sizes_.queries);
-      const Steps steps = steps_of(work, span);
-      if (!kSpans || elect_one()) copy_work(maps, work, reads.slot(work.batch), span, ring, parity);
+      const Steps steps = steps_of<Reads>(work, span);
+      if (!kSpans || elect_one()) copy_work(maps, work, reads, span, ring, parity);
       if constexpr (kSpans) __syncwarp();
       ring.skip(2 * steps.count);
     });
   }
 
-  INGOT_DEVICE void copy_work(AttentionMaps maps, Work work, int key_batch, KeySpan span, Ring<kSlots> ring,
+  template <class Reads>
+  INGOT_DEVICE void copy_work(AttentionMaps maps, Work work, Reads reads, KeySpan span, Ring<kSlots> ring,
                               uint32_t parity) const {
     const auto copy = [&](uint32_t to, int slot, const TensorMap& map, int rows, int first, int head, int batch) {
       filled(slot).arrive_expecting(rows * kHead * kBytes);
       INGOT_EACH (panel, kPanels)
         copy_box(to + panel * rows * kRowBytes, filled(slot), map, panel * 128 / kBytes, first, head, batch);
     };
-    const Steps steps = steps_of(work, span);
+    const Steps steps = steps_of<Reads>(work, span);
     const int key_head = work.head / sizes_.heads_per_key;
+    const int key_batch = reads.slot(work.batch);
     const auto copy_step = [&](const TensorMap& map, int step, bool is_transposed) {
       const int first = steps.first + step * kKeys;
       emptied(ring.slot).wait(ring.lap ^ 1);
-      if (is_transposed) {
+      if constexpr (Reads::kIsPaged) {
+        copy_pages(ring.slot, map, reads.pages_of(work.batch), first, steps.end, key_head);
+      } else if (is_transposed) {
         filled(ring.slot).arrive_expecting(kKeyBytes);
         INGOT_EACH (panel, kKeys / 32)
           copy_box(slot_address(ring.slot) + panel * kHead * 128, filled(ring.slot), map, first + panel * 32, 0,
@@ -218,10 +225,28 @@ class HopperAttention : Config {
     copy_step(maps.k, steps.count - 1, false);
     emptied(kSlots).wait(parity ^ 1);
     if constexpr (kSpans) shared_span() = span;
-    copy(queries_, kSlots, maps.q, kQueries, work.first_query, work.head, work.batch);
+    if constexpr (Reads::kIsPaged) {
+      copy(queries_, kSlots, maps.q, kQueries, reads.first_token(work.batch) + work.first_query, work.head, 0);
+    } else {
+      copy(queries_, kSlots, maps.q, kQueries, work.first_query, work.head, work.batch);
+    }
     for (int step = steps.count - 1; step >= 0; --step) {
       if (step > 0) copy_step(maps.k, step - 1, false);
       copy_step(maps.v, step, kBytes == 4);
+    }
+  }
+
+  // A page that is not in the pool arrives as zeros.
+  template <class Pages>
+  INGOT_DEVICE void copy_pages(int slot, const TensorMap& map, Pages list, int first, int end, int head) const {
+    constexpr int kPages = kKeys / Pages::kTokens;
+    int pages[kPages];
+    INGOT_EACH (i, kPages) pages[i] = first + i * Pages::kTokens < end ? list.page_of(first + i * Pages::kTokens) : -1;
+    filled(slot).arrive_expecting(kKeyBytes);
+    INGOT_EACH (i, kPages) {
+      INGOT_EACH (panel, kPanels)
+        copy_box(slot_address(slot) + (panel * kKeys + i * Pages::kTokens) * kRowBytes, filled(slot), map,
+                 panel * 128 / kBytes, 0, head, pages[i]);
     }
   }
 
@@ -282,9 +307,9 @@ class HopperAttention : Config {
     return kSpans ? steps.biased != 0 || !(scale_ > 0) : kMasked;
   }
 
-  template <class Bias>
+  template <class Reads>
   INGOT_DEVICE void mask(Scores& scores, Work work, const Steps& steps, const Visible& visible, int step, int group,
-                         Bias bias) const {
+                         Reads reads) const {
     const int start = steps.first + step * kKeys;
     const int first_key = start + static_cast<int>(threadIdx.x % 4) * 2;
     if (is_biased(steps)) {
@@ -292,7 +317,8 @@ class HopperAttention : Config {
         const int row = min_of(visible.query + i / 2 % 2 * 8, sizes_.queries - 1);
         const int key = first_key + i / 4 * 8 + i % 2;
         // A test, unlike a clamp, leaves a row's addresses a constant apart.
-        scores[i] = scores[i] * scale_ + (key < sizes_.keys ? bias(work.batch, work.head, row, key) : 0);
+        scores[i] =
+            reads.capped(scores[i] * scale_) + (key < sizes_.keys ? reads.bias(work.batch, work.head, row, key) : 0);
       }
     }
     const bool may_pass_end = kSpans || step == steps.count - 1;
@@ -361,14 +387,14 @@ class HopperAttention : Config {
 
       const Visible visible = visible_to(work, query, reads);
       filled(kSlots).wait(parity);
-      const Steps steps = steps_of(work, kSpans ? shared_span() : all_keys());
+      const Steps steps = steps_of<Reads>(work, kSpans ? shared_span() : all_keys());
       const bool biased = is_biased(steps);
       const int first_slot = start_scores(scores, ring, group);
       cute::warpgroup_wait<0>();
       pin_registers(scores);
       release(first_slot);
       if (steps.count == 1) release(kSlots);
-      mask(scores, work, steps, visible, steps.count - 1, group, reads.bias);
+      mask(scores, work, steps, visible, steps.count - 1, group, reads);
       exponentiate(scores, running, shrink, biased);
       round_weights(scores, weights);
 
@@ -380,7 +406,7 @@ class HopperAttention : Config {
         pin_registers(scores);
         release(key_slot);
         if (step == 0) release(kSlots);
-        mask(scores, work, steps, visible, step, group, reads.bias);
+        mask(scores, work, steps, visible, step, group, reads);
         exponentiate(scores, running, shrink, biased);
         cute::warpgroup_wait<0>();
         pin_registers(output);
@@ -394,7 +420,7 @@ class HopperAttention : Config {
       pin_registers(output);
       release(last_slot);
       if (kSplit == 1 || (warp == 0 && gather_parts(output, running, exponent_factor(biased))))
-        write_rows(output, running, work, query, out);
+        write_rows(output, running, exponent_factor(biased), work, query, reads, out);
     });
   }
 
@@ -428,15 +454,23 @@ class HopperAttention : Config {
     return true;
   }
 
-  INGOT_DEVICE void write_rows(const Output& output, Running running, Work work, int query, Element* out) const {
+  template <class Reads>
+  INGOT_DEVICE void write_rows(const Output& output, Running running, float factor, Work work, int query, Reads reads,
+                               Element* out) const {
     INGOT_EACH (row, 2) {
       float sum = running.sum[row];
       sum += __shfl_xor_sync(~0U, sum, 1);
       sum += __shfl_xor_sync(~0U, sum, 2);
+      i64 token = i64{work.batch} * sizes_.queries + query + row * 8;
+      int queries = sizes_.queries;
+      if constexpr (Reads::kIsPaged) {
+        sum += reads.sink_share(work.head, running.peak[row] * factor);
+        token = reads.first_token(work.batch) + query + row * 8;
+        queries = reads.tokens(work.batch);
+      }
       const float scale = Config::kEmptyRowsAreZero && sum == 0 ? 0 : quick_reciprocal(sum);
-      const i64 token = i64{work.batch} * sizes_.queries + query + row * 8;
       Element* start = out + (token * sizes_.heads + work.head) * sizes_.value_size;
-      write_row(output, row, scale, start, query + row * 8 < sizes_.queries);
+      write_row(output, row, scale, start, query + row * 8 < queries);
     }
   }
 

@@ -39,6 +39,12 @@ INGOT_DEVICE void store(T* to, const From (&values)[N]) {
   }
 }
 
+// 16 bytes of an operand. Where they are not present they count as zero, and the address is not used.
+struct Chunk {
+  const void* address;
+  bool present;
+};
+
 // A hint to bring this place into the L2 cache.
 INGOT_DEVICE void prefetch([[maybe_unused]] const void* address) {
 #ifdef __CUDA_ARCH__

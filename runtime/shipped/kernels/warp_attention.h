@@ -12,7 +12,7 @@
 #pragma once
 
 #include "attention_reads.h"
-#include "warp_tiles.h"
+#include "warp_softmax.h"
 
 namespace ingot_device {
 
@@ -26,7 +26,6 @@ class WarpAttention {
   static constexpr int kQueries = Config::kWarps * kSlabs * 16;
   static constexpr int kThreads = Config::kWarps * kWarpSize;
   static constexpr int kHeadTiles = Config::kHead / 16;
-  static constexpr int kKeyTiles = kKeys / 16;
   static constexpr int kValues = WarpTile::kValues;
   static constexpr int kRows = WarpTile::kRowsEach;
 
@@ -34,14 +33,8 @@ class WarpAttention {
   using KeyTile = SharedTile<kKeys, 2 * Config::kHead, kThreads>;
   static_assert(QueryTile::kBytes + 2 * KeyTile::kBytes <= Config::kSharedBytes);
 
-  // 16 queries. For each of a lane's rows it has the largest score so far, and its share of the sum of exponentials.
-  struct Slab {
-    float scores[kKeyTiles][kValues];
-    float output[kHeadTiles][kValues];
-    float peak[kRows];
-    float sum[kRows];
-  };
-  using Slabs = Slab[kSlabs];
+  using Softmax = WarpSoftmax<Element, Config::kHead, kKeys, kSlabs>;
+  using Slab = typename Softmax::Slab;
 
  public:
   struct Sizes {
@@ -82,9 +75,8 @@ class WarpAttention {
     const int start = min_of(span.first, span.end);
     fill(key_tile(), k, slot, key_head, start).land();
 
-    Slabs slabs = {};
-    INGOT_EACH (s, kSlabs)
-      INGOT_EACH (own, kRows) slabs[s].peak[own] = -INFINITY;
+    Slab slabs[kSlabs] = {};
+    Softmax::start(slabs);
     const int block_keys = min_of(span.end, keys_before(block_query_ + kQueries));
     const int warp_keys = first_query(0) < sizes_.queries ? keys_before(first_query(kSlabs)) : 0;
     // Values arrive while the scores are computed, and the next keys while the values are used.
@@ -92,16 +84,16 @@ class WarpAttention {
     for (int first_key = start; first_key < block_keys; first_key += kKeys) {
       wait_for_tile();
       const auto values = fill(value_tile(), v, slot, key_head, first_key);
-      if (first_key < warp_keys) compute_scores(slabs);
+      if (first_key < warp_keys) Softmax::compute_scores(slabs, query_tile(), key_tile());
       values.land();
       wait_for_tile();
       const auto keys = fill(key_tile(), k, slot, key_head, first_key + kKeys);
       if (first_key < warp_keys) {
         INGOT_EACH (s, kSlabs) {
           mask(slabs[s], first_query(s), first_key, reads.bias);
-          exponentiate(slabs[s]);
+          Softmax::template exponentiate<kMasked>(slabs[s], scale_);
         }
-        add_values(slabs);
+        Softmax::add_values(slabs, value_tile());
       }
       keys.land();
     }
@@ -113,98 +105,27 @@ class WarpAttention {
   static INGOT_DEVICE QueryTile query_tile() { return {block_memory()}; }
   static INGOT_DEVICE KeyTile key_tile() { return {block_memory() + QueryTile::kBytes}; }
   static INGOT_DEVICE KeyTile value_tile() { return {key_tile().start + KeyTile::kBytes}; }
-  static INGOT_DEVICE int slab_in_block(int slab) { return static_cast<int>(threadIdx.x / kWarpSize) * kSlabs + slab; }
-  INGOT_DEVICE int first_query(int slab) const { return block_query_ + slab_in_block(slab) * 16; }
+  INGOT_DEVICE int first_query(int slab) const { return block_query_ + Softmax::slab_in_block(slab) * 16; }
   // How many keys are seen by the queries before this one.
   INGOT_DEVICE int keys_before(int query) const { return kCausal ? min_of(sizes_.keys, query) : sizes_.keys; }
 
-  template <class Combine>
-  static INGOT_DEVICE float along_row(float value, Combine combine) {
-    constexpr int kNear = WarpTile::kRowPartners[0];
-    constexpr int kFar = WarpTile::kRowPartners[1];
-    value = combine(value, bit_cast<float>(shuffle_xor(bit_cast<uint32_t>(value), kNear)));
-    return combine(value, bit_cast<float>(shuffle_xor(bit_cast<uint32_t>(value), kFar)));
-  }
-
-  static INGOT_DEVICE void compute_scores(Slabs& slabs) {
-    INGOT_EACH (s, kSlabs)
-      INGOT_EACH (j, kKeyTiles)
-        INGOT_EACH (i, kValues) slabs[s].scores[j][i] = 0;
-    INGOT_EACH (depth, kHeadTiles) {
-      WarpTile::Fragment queries[kSlabs];
-      INGOT_EACH (s, kSlabs) queries[s] = WarpTile::load_left<Element>(query_tile().place(slab_in_block(s), depth));
-      INGOT_EACH (j, kKeyTiles) {
-        const auto keys = WarpTile::load_right<Element>(key_tile().place(j, depth));
-        INGOT_EACH (s, kSlabs) WarpTile::multiply<Element>(slabs[s].scores[j], queries[s], keys);
-      }
-    }
-  }
-
   template <class Bias>
   INGOT_DEVICE void mask(Slab& slab, int top, int first_key, Bias bias) const {
-    const auto for_each_score = [&](auto change) {
-      INGOT_EACH (j, kKeyTiles) {
-        INGOT_EACH (i, kValues)
-          change(slab.scores[j][i], top + WarpTile::row(WarpTile::own_row(i)),
-                 first_key + j * 16 + WarpTile::column(i));
-      }
-    };
     if constexpr (kMasked) {
-      for_each_score([&](float& score, int query, int key) {
+      Softmax::for_each_score(slab, top, first_key, [&](float& score, int query, int key) {
         score = score * scale_ + bias(batch_, head_, min_of(query, sizes_.queries - 1), min_of(key, sizes_.keys - 1));
       });
     }
     if (first_key + kKeys <= keys_before(top + 1)) return;
-    for_each_score([&](float& score, int query, int key) { score = key < keys_before(query + 1) ? score : -INFINITY; });
-  }
-
-  // Turns scores into exponentials, and shrinks what came before to match.
-  INGOT_DEVICE void exponentiate(Slab& slab) const {
-    const float factor = kMasked ? quick::kLog2E : scale_ * quick::kLog2E;
-    float peak[kRows];
-    float base[kRows];
-    float shrink[kRows];
-    INGOT_EACH (own, kRows) peak[own] = slab.peak[own];
-    INGOT_EACH (j, kKeyTiles) {
-      INGOT_EACH (i, kValues) peak[WarpTile::own_row(i)] = fmaxf(peak[WarpTile::own_row(i)], slab.scores[j][i]);
-    }
-    INGOT_EACH (own, kRows) {
-      peak[own] = along_row(peak[own], [](float a, float b) { return fmaxf(a, b); });
-      base[own] = peak[own] == -INFINITY ? 0 : peak[own];
-      shrink[own] = quick_exp2((slab.peak[own] - base[own]) * factor);
-      slab.peak[own] = peak[own];
-      slab.sum[own] *= shrink[own];
-    }
-    INGOT_EACH (i, kValues) {
-      const int own = WarpTile::own_row(i);
-      INGOT_EACH (j, kKeyTiles) {
-        float& score = slab.scores[j][i];
-        // A mask's lowest float would overflow if it were scaled before the subtraction.
-        score = quick_exp2(kMasked ? (score - base[own]) * factor : fmaf(score, factor, -base[own] * factor));
-        slab.sum[own] += score;
-      }
-      INGOT_EACH (j, kHeadTiles) slab.output[j][i] *= shrink[own];
-    }
-  }
-
-  static INGOT_DEVICE void add_values(Slabs& slabs) {
-    INGOT_EACH (depth, kKeyTiles) {
-      WarpTile::Fragment weights[kSlabs];
-      INGOT_EACH (s, kSlabs) {
-        const float* scores = slabs[s].scores[depth];
-        INGOT_EACH (i, kValues / 2) weights[s].words[i] = round_pair<Element>(scores[2 * i], scores[2 * i + 1]);
-      }
-      INGOT_EACH (j, kHeadTiles) {
-        const auto values = WarpTile::load_right_transposed<Element>(value_tile().place(depth, j));
-        INGOT_EACH (s, kSlabs) WarpTile::multiply<Element>(slabs[s].output[j], weights[s], values);
-      }
-    }
+    Softmax::for_each_score(slab, top, first_key, [&](float& score, int query, int key) {
+      score = key < keys_before(query + 1) ? score : -INFINITY;
+    });
   }
 
   INGOT_DEVICE void write_rows(const Slab& slab, int top, Element* out) const {
     float scale[kRows];
     INGOT_EACH (own, kRows) {
-      const float sum = along_row(slab.sum[own], [](float a, float b) { return a + b; });
+      const float sum = Softmax::row_sum(slab, own);
       scale[own] = (Config::kEmptyRowsAreZero != 0 || sizes_.keys == 0) && sum == 0 ? 0 : quick_reciprocal(sum);
     }
     INGOT_EACH (j, kHeadTiles) {

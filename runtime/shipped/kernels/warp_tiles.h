@@ -17,12 +17,6 @@
 
 namespace ingot_device {
 
-// 16 bytes of an operand. Where they are not present they count as zero, and the address is not used.
-struct Chunk {
-  const void* address;
-  bool present;
-};
-
 // Rows in shared memory, with their chunks shuffled so that a column of them has no bank conflicts.
 template <int Rows, int RowBytes, int Threads>
 struct SharedTile {

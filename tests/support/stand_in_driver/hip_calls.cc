@@ -133,6 +133,7 @@ Result hipModuleLaunchCooperativeKernel(Handle function, unsigned x, unsigned y,
   });
 }
 
+Result hipMemGetInfo(size_t* free, size_t* total) { SAME_AS(cuMemGetInfo, free, total); }
 Result hipMalloc(void** address, size_t size) { SAME_AS(cuMemAlloc, address, size); }
 Result hipFree(void* address) { SAME_AS(cuMemFree, address); }
 Result hipHostMalloc(void** address, size_t size, unsigned flags) { SAME_AS(cuMemHostAlloc, address, size, flags); }
@@ -193,6 +194,7 @@ Result hipGraphDestroy(Handle graph) { SAME_AS(cuGraphDestroy, graph); }
 
 Result hipEventCreateWithFlags(Handle* event, unsigned flags) { SAME_AS(cuEventCreate, event, flags); }
 Result hipEventRecord(Handle event, Handle stream) { SAME_AS(cuEventRecord, event, stream); }
+Result hipEventSynchronize(Handle event) { SAME_AS(cuEventSynchronize, event); }
 Result hipEventQuery(Handle event) { SAME_AS(cuEventQuery, event); }
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end);

@@ -59,6 +59,14 @@ void stand_in::check_if_address(uint64_t word) {
   if (word >= kFirstAddress && word < next_address) holding(word, 0);
 }
 
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  STAND_IN_CALL(kWork, {
+    *free = *total = kCapacity;
+    for (const Allocation* allocation : all<Allocation>())
+      *free -= allocation->on_host ? 0 : std::min(*free, allocation->size);
+  });
+}
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   STAND_IN_CALL(kWork, {
     *address = allocate("device memory", size)->address = next_address;

@@ -172,6 +172,14 @@ CUresult cuEventQuery(CUevent event) {
   });
 }
 
+CUresult cuEventSynchronize(CUevent event) {
+  STAND_IN_CALL(kWork, {
+    rule(!live(event).captured, CUDA_ERROR_CAPTURED_EVENT, "the event was recorded in a capture");
+    check_no_capture_forbids();
+    event->pending_on.reset();
+  });
+}
+
 CUresult cuEventDestroy(CUevent event) {
   STAND_IN_CALL(kUndo, { destroy(event); });
 }

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "codegen/frontends/imported_model.h"
+
+namespace ingot {
+
+// Whether an input is a Hugging Face folder, or can only be a model's name on the hub.
+bool is_checkpoint(const std::string& input);
+
+// One step of a causal language model, with its sampling. Python exports the architecture, and reads no weights.
+ImportedModel import_checkpoint(const std::string& source, const std::optional<std::string>& dtype,
+                                OperatorClaims& claims);
+
+}  // namespace ingot
