@@ -1,6 +1,5 @@
 """The operator ingot::paged_attention, and the attention and mask functions that make transformers call it."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -24,28 +23,28 @@ def result_like(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *settings: An
     return q.new_empty(q.shape[0], q.shape[1], v.shape[2])
 
 
-@dataclasses.dataclass
-class MaskRule:
-    """What a mask would hold: `sees(batch, head, query, key)`, which looks back no further than `window`."""
+# What a mask would hold, as a function of batch, head, query and key.
+MaskRule = Callable[..., torch.Tensor]
 
-    sees: Callable[..., torch.Tensor]
-    window: int
-    is_checked: bool = False
 
-    def require_causal_window(self, context_length: int) -> None:
-        """Tries the rule on real numbers, at the model's real lengths, even while it is being traced."""
-        if self.is_checked:
-            return
-        queries = {0, 1, self.window, self.window + 1, context_length // 2, context_length - 1}
-        with _disable_current_modes(), torch._C.DisableTorchFunction():
-            first, keys = torch.tensor(0), torch.arange(context_length)
-            for query in sorted(x for x in queries if x < context_length):
-                seen = self.sees(first, first, torch.tensor(query), keys).expand(context_length)
-                if seen[query + 1 :].any():
-                    raise Inexpressible("it is not causal, since its tokens attend to later ones")
-                if not seen.equal((keys <= query) & (query - keys < (self.window or context_length))):
-                    raise Inexpressible("it attends in chunks or another pattern, not to a window of the last tokens")
-        self.is_checked = True
+def window_of(sees: MaskRule, context_length: int) -> int:
+    """0 if there is none. Tries the rule on real numbers, at the model's real lengths, even during a trace."""
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        first, keys = torch.tensor(0), torch.arange(context_length)
+
+        def seen_by(query: int) -> torch.Tensor:
+            return sees(first, first, torch.tensor(query), keys).expand(context_length)
+
+        window = int(seen_by(context_length - 1).sum())
+        for query in sorted(
+            {min(x, context_length - 1) for x in (0, 1, window, window + 1, context_length // 2, context_length)}
+        ):
+            seen = seen_by(query)
+            if seen[query + 1 :].any():
+                raise Inexpressible("it is not causal, since its tokens attend to later ones")
+            if not seen.equal((keys <= query) & (query - keys < window)):
+                raise Inexpressible("it attends in chunks or another pattern, not to a window of the last tokens")
+    return 0 if window == context_length else window
 
 
 class PagedAttention:
@@ -55,13 +54,14 @@ class PagedAttention:
         self.context_length = context_length
         self.operator = operator
         self.calls = 0
+        self.windows: dict[MaskRule, int] = {}
         AttentionInterface.register(IMPLEMENTATION, self.attend)
         AttentionMaskInterface.register(IMPLEMENTATION, self.mask)
 
-    def mask(self, mask_function: Callable[..., torch.Tensor], local_size: int | None = None, **_: Any) -> torch.Tensor:
+    def mask(self, mask_function: MaskRule, **_: Any) -> torch.Tensor:
         """A token that carries the rule to the layers. Whatever a model computes from it loses the rule."""
         token = torch.zeros(1, 1, 1, 1)
-        token.rule = MaskRule(mask_function, local_size or 0)
+        token.rule = mask_function
         return token
 
     def attend(
@@ -82,12 +82,13 @@ class PagedAttention:
             raise Inexpressible("its attention has no causal mask")
         if rule is None:
             raise Inexpressible("it computes its own attention mask or bias")
-        rule.require_causal_window(self.context_length)
+        if rule not in self.windows:
+            self.windows[rule] = window_of(rule, self.context_length)
         for name, argument in rest.items():
             if isinstance(argument, torch.Tensor) and name not in PASSED_THROUGH:
                 raise Inexpressible(f"its attention takes `{name}`, which paged attention does not have")
         q, k, v = (x.squeeze(0).transpose(0, 1) for x in (query, key.to(query.dtype), value.to(query.dtype)))
         scale = q.shape[-1] ** -0.5 if scaling is None else scaling
-        result = self.operator(q, k, v, self.calls, float(scale), rule.window, float(softcap or 0), s_aux)
+        result = self.operator(q, k, v, self.calls, float(scale), self.windows[rule], float(softcap or 0), s_aux)
         self.calls += 1
         return result.unsqueeze(0), None
