@@ -310,6 +310,7 @@ def check(family, model_class=None, **config):
         ("deepseek_v3", {"v_head_dim": 8}),
         ("llama", {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 2.0}}),
         ("opt", {}),
+        ("gemma4_unified", {"use_bidirectional_attention": "vision"}),
     ],
 )
 def test_the_self_check_passes_with_a_call_for_each_layer(family, config):

@@ -14,7 +14,7 @@ from transformers import PreTrainedConfig, PreTrainedModel, masking_utils
 # The masks' rules are to be those of one sequence with no images. The operator keeps the sequences apart.
 ONE_TEXT_SEQUENCE: dict[str, Any] = {
     "find_packed_sequence_indices": lambda positions: None,
-    "blockwise_overlay": lambda blocks: masking_utils.causal_mask_function,
+    "blockwise_overlay": lambda blocks: lambda batch, head, query, key: key < 0,
 }
 
 
