@@ -43,8 +43,9 @@ class Traffic {
     request.max_new_tokens = between(0, 3) == 0 ? room - prompt : between(0, std::min(room - prompt, 20));
     if (between(0, 2) == 0) request.stop_tokens = {kVocabulary - 1};
     request.draft_tokens = drafts_ && between(0, 3) == 0 ? between(1, 16) : 0;
-    expected_[scheduler_.add(request)] = answer_alone(request);
+    Tokens answer = answer_alone(request);
     work_ += prompt + request.max_new_tokens + 2;
+    expected_[scheduler_.add(std::move(request))] = std::move(answer);
   }
 
   void cancel_one() {
@@ -121,7 +122,7 @@ class Traffic {
 
 TEST_CASE("every request gets the tokens that it would get alone, and every page comes back") {
   IngotGeneratorStats all{};
-  for (unsigned seed = 0; seed < 300; ++seed) {
+  for (unsigned seed = 0; seed < 600; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
     const int step_tokens = std::array{1, 3, 16, 50, 400}[random() % 5];
