@@ -1,4 +1,6 @@
 // The module ingot._native: ingot_loader.h as functions on capsules. ingot/_native.pyi has their signatures.
+#include "runtime/python/generator.h"
+#include "runtime/python/guarded.h"
 #include "runtime/python/tensors.h"
 
 #include "ingot_loader.h"
@@ -177,28 +179,6 @@ Object to_dlpack(PyObject* arguments) {
   return export_tensor(description, unwrap<Memory>(memory));
 }
 
-void set_error(IngotStatus status, const char* message) {
-  const Object errors(PyImport_ImportModule("ingot._errors"));
-  const Object error(errors ? PyObject_CallMethod(errors.get(), "for_status", "iy", status, message) : nullptr);
-  if (error) PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error.get())), error.get());
-}
-
-template <Object (*Function)(PyObject*)>
-PyObject* guarded(PyObject* /*module*/, PyObject* arguments) {
-  try {
-    return Function(arguments).release();
-  } catch (const PythonError&) {
-    return nullptr;
-  } catch (const ingot_loader::Error& error) {
-    set_error(error.status, error.what());
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-  } catch (const std::exception& error) {
-    set_error(INGOT_INTERNAL_ERROR, error.what());
-  }
-  return nullptr;
-}
-
 PyMethodDef functions[] = {
     {"open_library", guarded<open_library>, METH_VARARGS},
     {"create_model", guarded<create_model>, METH_VARARGS},
@@ -225,4 +205,8 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ingot._native", nullptr, -1, f
 }  // namespace
 }  // namespace ingot_python
 
-PyMODINIT_FUNC PyInit__native() { return PyModule_Create(&ingot_python::definition); }
+PyMODINIT_FUNC PyInit__native() {
+  ingot_python::Object module(PyModule_Create(&ingot_python::definition));
+  if (!module || PyModule_AddFunctions(module.get(), ingot_python::generator_functions()) != 0) return nullptr;
+  return module.release();
+}

@@ -3,7 +3,7 @@ class Error(RuntimeError):
 
 
 class InvalidArgumentError(Error, ValueError):
-    """An array or a path does not fit. Nothing ran, and the next call will work."""
+    """An array, a request or a path does not fit. Nothing ran, and the next call will work."""
 
 
 class WeightsError(Error):

@@ -7,6 +7,7 @@ from . import _native
 from ._device import AnyPath, Loaded, TensorInfo, Weights, weights_arguments
 from ._errors import IndexOutOfRangeError
 from ._frameworks import Frameworks
+from ._generator import Generator
 from ._runner import Runner
 from ._signature import Entry, Signature, find_signature
 
@@ -64,6 +65,25 @@ class Model:
     def runner(self) -> Runner:
         """A new runner, with its own state and workspace, that shares these weights."""
         return Runner(self._loaded, self._signatures)
+
+    def generator(
+        self,
+        *,
+        cache_tokens: int | None = None,
+        memory_share: float | None = None,
+        step_tokens: int | None = None,
+        most_running: int | None = None,
+        prefix_cache: bool = True,
+        stream: int = 0,
+    ) -> Generator:
+        """A new generator, with its own cache, for a bundle that was compiled from a language model's folder."""
+        sizes = {
+            "cache_tokens": cache_tokens,
+            "memory_share": memory_share,
+            "step_tokens": step_tokens,
+            "most_running": most_running,
+        }
+        return Generator(self._loaded, sizes, prefix_cache, stream)
 
     def synchronize(self) -> None:
         """Waits for every call so far, and raises IndexOutOfRangeError if one of them met a bad index."""
