@@ -1,0 +1,6 @@
+cc_binary(
+    name = "language_model",
+    srcs = ["language_model.cpp"],
+    linkopts = ["-ldl"],
+    deps = ["//runtime/shipped:api"],
+)
