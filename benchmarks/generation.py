@@ -119,7 +119,9 @@ def static(name: str, folder: Path) -> Timer:
     ids, positions = torch.randint(256, (1, CACHED_TOKENS + 1), device="cuda"), torch.arange(CACHED_TOKENS + 1).cuda()
     if not (folder / "bundle").exists():
         length = torch.export.Dim("length", max=CACHED_TOKENS)
-        compile_module(folder, StaticCache(name), (ids[:, :2].clone(), positions[:2].clone()), ({1: length}, {0: length}))
+        compile_module(
+            folder, StaticCache(name), (ids[:, :2].clone(), positions[:2].clone()), ({1: length}, {0: length})
+        )
         (folder / "model.pt2").unlink()
     runner = ingot.load(folder / "bundle").runner()
     runner(ids[:, :-1].clone(), positions[:-1].clone())

@@ -23,9 +23,13 @@ def _stem() -> str:
 
 def _metadata() -> str:
     project = layout.project()
+    extras = "".join(
+        f"Provides-Extra: {extra}\n" + "".join(f'Requires-Dist: {one}; extra == "{extra}"\n' for one in requirements)
+        for extra, requirements in project["optional-dependencies"].items()
+    )
     return (
         f"Metadata-Version: 2.2\nName: {project['name']}\nVersion: {project['version']}\n"
-        f"Summary: {project['description']}\nRequires-Python: {project['requires-python']}\n"
+        f"Summary: {project['description']}\nRequires-Python: {project['requires-python']}\n{extras}"
     )
 
 

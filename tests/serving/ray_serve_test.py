@@ -2,15 +2,12 @@
 
 import json
 import os
-import subprocess
 
-import pytest
 import torch
 from harness import ROOT, Bundle
+from network_namespace import WITH_ONLY_LOOPBACK, skip_without_namespaces
 from serving_harness import free_port, python_package, running, serving_environment
 from torch import nn
-
-WITH_ONLY_LOOPBACK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def local_only(home):
@@ -21,8 +18,7 @@ def local_only(home):
 
 
 def test_two_replicas_batch_and_a_bad_request_fails_alone(tmp_path):
-    if subprocess.run(["env", *WITH_ONLY_LOOPBACK, "true"]).returncode != 0:
-        pytest.skip("Ray is started only in a network namespace of its own, which this system does not allow")
+    skip_without_namespaces()
     model = nn.Embedding(20, 4)
     sizes = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length")}
     bundle = Bundle(tmp_path, model, [torch.randint(20, (2, 3))], dynamic_shapes=(sizes,))

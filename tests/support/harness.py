@@ -1,12 +1,9 @@
 """Drives the command-line tool as a user would. INGOT names the tool, for a machine with no Bazel."""
 
-import fcntl
 import functools
-import hashlib
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import torch
@@ -43,16 +40,7 @@ def pinned(environment):
 
 def installed(name):
     """The folder of a pinned list of Python packages, which are installed on first use."""
-    pins = ROOT / "third_party" / "environments" / f"{name}.pip.txt"
-    home = pinned("test").parent
-    folder = home / f"{name}-{hashlib.sha256(pins.read_bytes()).hexdigest()[:12]}"
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / ".complete").exists():
-            pip = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--no-deps", "--no-compile"]
-            subprocess.run([*pip, "--target", folder, "-r", pins], check=True)
-            (folder / ".complete").touch()
-    return folder
+    return Path(output_of(ROOT / "tools/packages", name).strip())
 
 
 class Function(torch.nn.Module):

@@ -14,7 +14,7 @@ def prompt_of(length, vocabulary=160):
 
 class LanguageModel:
     def __init__(self, folder, family, *flags, target="host", **config):
-        self.folder = folder
+        self.folder, self.target = folder, target
         self.checkpoint = tiny_checkpoint(folder / "checkpoint", family, **config)
         self.path = folder / "bundle"
         ingot("compile", self.checkpoint, "-o", self.path, "--target", target, *flags)

@@ -1,6 +1,7 @@
 """The `ingot` command, called from Python."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from ._device import AnyPath
 from ._errors import ToolError
 
 _PACKAGED_TOOL = Path(__file__).parent / "tool/bin/ingot"
+_WARNING = "ingot: warning: "
 
 
 def _find_tool() -> str:
@@ -23,12 +25,20 @@ def _find_tool() -> str:
     return tool
 
 
+def _environment() -> dict[str, str]:
+    """The extras for language models are installed where this package is."""
+    return {**os.environ, "INGOT_OWN_PYTHON": sys.executable}
+
+
 def _call(*arguments: AnyPath) -> None:
-    done = subprocess.run([_find_tool(), *arguments], capture_output=True, text=True, errors="replace")
+    command = [_find_tool(), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=_environment())
     if done.returncode != 0:
-        raise ToolError(done.stderr.strip() or f"ingot ended with status {done.returncode}")
+        from_error = done.stderr[max(done.stderr.find("ingot: error: "), 0) :]
+        raise ToolError(from_error.strip() or f"ingot ended with status {done.returncode}")
     for line in done.stderr.splitlines():
-        warnings.warn(line.removeprefix("ingot: warning: "), stacklevel=3)
+        if line.startswith(_WARNING):
+            warnings.warn(line.removeprefix(_WARNING), stacklevel=3)
 
 
 def _flags(**options: AnyPath | Iterable[AnyPath] | None) -> list[str]:
@@ -41,7 +51,8 @@ def _flags(**options: AnyPath | Iterable[AnyPath] | None) -> list[str]:
 
 def _as_file(model: Any, folder: Path) -> Path:
     if isinstance(model, str | os.PathLike):
-        return Path(model).absolute()
+        may_be_on_hub = isinstance(model, str) and re.fullmatch(r"\w[\w./-]*", model) and not os.path.exists(model)
+        return Path(model) if may_be_on_hub else Path(model).absolute()
 
     import torch
 
@@ -59,7 +70,7 @@ def compile(
     dynamic_shapes: Any = None,
     target: str | Sequence[str] | None = None,
     name: str | None = None,
-    dtype: Literal["f16", "bf16"] | None = None,
+    dtype: Literal["f16", "bf16", "f32"] | None = None,
     kernels: Sequence[AnyPath] = (),
     tuning: AnyPath | None = None,
     tf32: bool = False,
@@ -69,7 +80,8 @@ def compile(
     """Writes a bundle in the folder `output`, and returns that.
 
     `model` is the path of a .pt2, an .onnx or a plan, an ExportedProgram, or a module, which is exported on the
-    examples. A dict of paths or ExportedPrograms makes an entry of each. `sizes` bounds named sizes.
+    examples. A dict of paths or ExportedPrograms makes an entry of each. `sizes` bounds named sizes. A language model
+    is a Hugging Face folder, or a name on the hub.
     """
     flags = _flags(output=output, target=target, name=name, dtype=dtype, kernels=kernels, tuning=tuning)
     flags += ["--tf32"] if tf32 else []
@@ -102,4 +114,4 @@ def pack(bundle: AnyPath, *checkpoints: AnyPath, output: AnyPath, prefix: str | 
 def main() -> None:
     """The `ingot` command that the wheel installs."""
     tool = _find_tool()
-    os.execv(tool, [tool, *sys.argv[1:]])
+    os.execve(tool, [tool, *sys.argv[1:]], _environment())
