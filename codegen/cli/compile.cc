@@ -15,6 +15,10 @@ void compile_command(const CompileOptions& options) {
              join(bundle.plans(), ", ", [](const Plan& plan) { return plan.target.name; }), summary.kernels,
              human_bytes(bundle.weights.device_bytes),
              summary.compiled == 0 ? "nothing to compile" : fmt::format("compiled {} files", summary.compiled));
+  const Tuning& tuning = translation.tuning;
+  if (options.model.tuning && !tuning.measured.empty())
+    fmt::print("{}: followed for {} of its {} problems\n", *options.model.tuning, tuning.followed.size(),
+               tuning.measured.size());
 }
 
 }  // namespace ingot

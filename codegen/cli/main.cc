@@ -1,6 +1,8 @@
 #include <CLI/CLI.hpp>
+#include <cerrno>
 #include <climits>
 #include <cstdio>
+#include <cstring>
 
 #include "codegen/cli/commands.h"
 #include "codegen/support/error.h"
@@ -47,6 +49,22 @@ void add_model_options(CLI::App& parser, ModelOptions& options) {
   parser.add_flag("--no-fusion", options.no_fusion, "Give every operation its own kernel, for debugging");
 }
 
+// What follows the bundle counts as an input too, so that one --inputs may be followed by several.
+CLI::Option* add_inputs(CLI::App& parser, std::vector<std::string>& inputs, const std::string& more_help) {
+  CLI::Option* option = parser.add_option_function<std::string>(
+      "--inputs", [&inputs](const std::string& source) { inputs.push_back(source); },
+      "A safetensors or .npz file, or NAME=FILE.npy for each input" + more_help);
+  parser
+      .add_option_function<std::vector<std::string>>(
+          "more",
+          [&inputs](const std::vector<std::string>& more) { inputs.insert(inputs.end(), more.begin(), more.end()); },
+          "Further values of --inputs")
+      ->trigger_on_parse();
+  return option->trigger_on_parse();
+}
+
+constexpr const char* kMadeUpInputs = "; the default is made-up values in the exported shapes";
+
 void add_compile(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "compile", "Turn a model into a bundle, and build its library", compile_command);
@@ -65,15 +83,15 @@ void add_compile(CLI::App& app) {
 void add_run(CLI::App& app) {
   const auto [parser, options] = add_command(app, "run", "Run a bundle on tensors from a file", run_on_files);
   parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
-  parser
-      ->add_option("--inputs", options->inputs,
-                   "A safetensors file; repeat it with --outputs for several runs of one runner")
+  add_inputs(*parser, options->inputs, "; repeat it with --outputs for several runs of one runner")->required();
+  const auto add_output = [&run = *options](const std::string& file) {
+    run.outputs.push_back(file);
+    run.inputs_before.push_back(run.inputs.size());
+  };
+  parser->add_option_function<std::string>("--outputs", add_output, "The .npz, .npy or safetensors file to write")
       ->required()
-      ->allow_extra_args(false);
-  parser->add_option("--outputs", options->outputs, "The safetensors file to write")
-      ->required()
-      ->allow_extra_args(false);
-  parser->add_option("--entry", options->entries, "The entry to run; repeat it to give each --inputs its own")
+      ->trigger_on_parse();
+  parser->add_option("--entry", options->entries, "The entry to run; repeat it to give each run its own")
       ->allow_extra_args(false);
   parser->add_option("--seed", options->seed, "For a model that draws random numbers");
   parser->add_option("--dump", options->dump, "Write what each launch computes into this folder");
@@ -86,7 +104,7 @@ void add_compare(CLI::App& app) {
       app, "compare", "Run two bundles of one model, and name the first layer where they part", compare_command);
   parser->add_option("first", options->first, "A bundle's folder")->required();
   parser->add_option("second", options->second, "The other's")->required();
-  parser->add_option("--inputs", options->inputs, "A safetensors file")->required();
+  add_inputs(*parser, options->inputs, "")->required();
   parser
       ->add_option("--tolerance", options->tolerance,
                    "The relative difference that counts; the default suits the narrowest type")
@@ -98,8 +116,7 @@ void add_bench(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "bench", "Time a bundle from call to synchronised stream", bench_command);
   parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
-  parser->add_option("--inputs", options->inputs,
-                     "A safetensors file; the default is made-up values in the exported shapes");
+  add_inputs(*parser, options->inputs, kMadeUpInputs);
   parser->add_option("--entry", options->entry, "The entry to time");
   parser->add_option("--runs", options->runs, "How many runs to time")->check(CLI::PositiveNumber);
   parser->add_option("--device", options->device, "The GPU's number");
@@ -108,9 +125,9 @@ void add_bench(CLI::App& app) {
 void add_profile(CLI::App& app) {
   const auto [parser, options] = add_command(app, "profile", "Time each launch and layer of a bundle", profile_command);
   parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
-  parser->add_option("--inputs", options->inputs,
-                     "A safetensors file; the default is made-up values in the exported shapes");
-  parser->add_option("--outputs", options->outputs, "Write the first run's outputs to this safetensors file");
+  add_inputs(*parser, options->inputs, kMadeUpInputs);
+  parser->add_option("--outputs", options->outputs,
+                     "Write the first run's outputs to this .npz, .npy or safetensors file");
   parser->add_option("--entry", options->entry, "The entry to time");
   parser->add_option("--trace", options->trace, "Write a trace that Perfetto opens");
   parser->add_flag("--overlapped", options->overlapped,
@@ -129,8 +146,10 @@ void add_tune(CLI::App& app) {
       ->required();
   add_model_options(*parser, options->compile.model);
   parser->add_option("--nvcc", options->compile.nvcc, "The CUDA compiler");
-  parser->add_option("--inputs", options->inputs,
-                     "A safetensors file; the default is made-up values in the exported shapes");
+  parser
+      ->add_option("--inputs", options->inputs,
+                   std::string("A safetensors or .npz file, or NAME=FILE.npy, repeated for each input") + kMadeUpInputs)
+      ->allow_extra_args(false);
   parser->add_option("--entry", options->entry, "The entry to tune");
   parser->add_option("--candidates", options->candidates, "How many of the cost model's best to try for each problem")
       ->check(CLI::PositiveNumber);
@@ -157,7 +176,8 @@ void add_pack(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "pack", "Turn a checkpoint into new weights for a bundle", pack_command);
   parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
-  parser->add_option("checkpoint", options->checkpoints, "A safetensors file, its shards, or an .onnx")->required();
+  parser->add_option("checkpoint", options->checkpoints, "A safetensors file, its shards, an .npz or an .onnx")
+      ->required();
   parser->add_option("-o,--output", options->output, "The weights file to write")->required();
   parser->add_option("--prefix", options->prefix, "Read only the tensors whose names start so");
 }
@@ -230,6 +250,12 @@ int run_tool(int argc, char** argv) {
   }
 }
 
+// What is still in the buffer has not yet had its chance to fail.
+void finish_standard_output() {
+  if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", std::strerror(errno));
+  require(std::ferror(stdout) == 0, "cannot write to standard output");
+}
+
 }  // namespace
 }  // namespace ingot
 
@@ -240,11 +266,16 @@ int main(int argc, char** argv) {
     return 1;
   };
   try {
-    return ingot::run_tool(argc, argv);
+    const int status = ingot::run_tool(argc, argv);
+    ingot::finish_standard_output();
+    return status;
   } catch (const std::logic_error& error) {
     return report("internal error, which is a bug in Ingot", error.what());
   } catch (const std::bad_alloc&) {
     return report("error", "out of memory");
+  } catch (const std::system_error& error) {
+    const std::string lost_output = "cannot write to standard output: " + error.code().message();
+    return report("error", std::ferror(stdout) != 0 ? lost_output.c_str() : error.what());
   } catch (const std::exception& error) {
     return report("error", error.what());
   }

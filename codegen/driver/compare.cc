@@ -6,9 +6,9 @@
 
 #include "codegen/driver/intermediates.h"
 #include "codegen/driver/manifest.h"
+#include "codegen/driver/run_files.h"
 #include "codegen/graph/evaluate.h"
 #include "codegen/support/error.h"
-#include "codegen/support/safetensors.h"
 
 namespace ingot {
 namespace {
@@ -26,11 +26,12 @@ struct Trace {
   double tolerance = 1e-3;
 };
 
-Trace trace(const Path& bundle, const NamedTensors& inputs, int device) {
+Trace trace(const Path& bundle, const std::vector<std::string>& inputs, int device) {
+  const Json manifest = read_manifest(bundle);
   Session session(bundle, device);
   Trace result;
   size_t writes = 0;
-  observe_writes(session, read_manifest(bundle), inputs,
+  observe_writes(session, manifest, read_inputs(inputs, manifest),
                  [&](size_t, const std::string& layer, const NamedTensors& tensors) {
                    for (const auto& [name, tensor] : tensors) {
                      Stored& stored = result.by_name[name.substr(0, name.find('\''))];
@@ -91,9 +92,8 @@ std::optional<Difference> closest(const Stored& first, const Stored& second) {
 }  // namespace
 
 Comparison compare(const CompareOptions& options) {
-  const NamedTensors inputs = read_safetensors(options.inputs, ForeignTypes::kKeep);
-  const Trace a = trace(options.first, inputs, options.device);
-  const Trace b = trace(options.second, inputs, options.device);
+  const Trace a = trace(options.first, options.inputs, options.device);
+  const Trace b = trace(options.second, options.inputs, options.device);
   const auto same_form = [](const auto& x, const auto& y) {
     return x.first == y.first && x.second.shape == y.second.shape;
   };

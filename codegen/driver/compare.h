@@ -11,7 +11,7 @@ namespace ingot {
 struct CompareOptions {
   std::string first;
   std::string second;
-  std::string inputs;
+  std::vector<std::string> inputs;
   std::optional<double> tolerance;
   int device = 0;
 };

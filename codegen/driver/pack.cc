@@ -4,6 +4,7 @@
 #include "codegen/driver/pipeline.h"
 #include "codegen/frontends/onnx/import.h"
 #include "codegen/support/error.h"
+#include "codegen/support/tensor_files.h"
 #include "codegen/weights/weights.h"
 
 namespace ingot {
@@ -15,7 +16,7 @@ NamedTensors read_shards(const std::vector<std::string>& files) {
     const Bytes bytes = Bytes::map(file);
     const bool is_model = Path(file).extension() == ".onnx";
     for (auto& [name, tensor] : is_model ? onnx_initializers(bytes, Path(file).parent_path())
-                                         : parse_safetensors(bytes, file, ForeignTypes::kKeep)) {
+                                         : parse_tensors(bytes, file, ForeignTypes::kKeep)) {
       require(tensors.emplace(name, std::move(tensor)).second, "'{}' is in more than one of the checkpoint's files",
               name);
     }

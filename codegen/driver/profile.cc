@@ -7,10 +7,10 @@
 
 #include "codegen/driver/launches.h"
 #include "codegen/driver/manifest.h"
+#include "codegen/driver/run_files.h"
 #include "codegen/driver/session.h"
 #include "codegen/support/error.h"
 #include "codegen/support/parallel.h"
-#include "codegen/support/safetensors.h"
 #include "device_overrides/registry.h"
 
 namespace ingot {
@@ -136,11 +136,11 @@ std::vector<Timed> by_layer(const std::vector<Timed>& launches) {
 Profile profile(const ProfileOptions& options) {
   alarm(options.time_limit);
   const Json manifest = read_manifest(options.bundle, options.entry);
-  const NamedTensors inputs = options.inputs ? read_safetensors(*options.inputs, ForeignTypes::kKeep)
-                                             : example_inputs(options.bundle, options.entry);
+  const NamedTensors inputs =
+      options.inputs.empty() ? example_inputs(options.bundle, options.entry) : read_inputs(options.inputs, manifest);
   Session session(options.bundle, options.device, options.entry);
   const NamedTensors outputs = session.run(inputs);
-  if (options.outputs) write_safetensors(*options.outputs, outputs);
+  if (options.outputs) write_outputs(*options.outputs, outputs);
 
   std::vector<Timed> launches = launches_for(manifest, inputs);
   const double whole = microseconds_per_run(session);

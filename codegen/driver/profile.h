@@ -13,7 +13,7 @@ namespace ingot {
 struct ProfileOptions {
   std::string bundle;
   std::optional<std::string> entry;
-  std::optional<std::string> inputs;
+  std::vector<std::string> inputs;
   std::optional<std::string> outputs;
   std::optional<std::string> trace;
   bool overlapped = false;

@@ -12,7 +12,8 @@ struct RunOptions {
   std::string bundle;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  std::vector<std::string> entries;  // One for all the runs, or one for each.
+  std::vector<size_t> inputs_before;  // For each output, how many inputs came before it on the command line.
+  std::vector<std::string> entries;   // One for all the runs, or one for each.
   std::optional<uint64_t> seed;
   std::optional<std::string> dump;
   bool check_nan = false;
@@ -23,7 +24,7 @@ void run_on_files(const RunOptions& options);
 struct BenchOptions {
   std::string bundle;
   std::optional<std::string> entry;
-  std::optional<std::string> inputs;
+  std::vector<std::string> inputs;
   int runs = 200;
   int device = 0;
 };

@@ -138,6 +138,7 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
     if (strcasecmp(file.extension().c_str(), ".toml") != 0) continue;
     require(!options.dtype && options.kernels.empty() && options.sizes.empty() && files.size() == 1,
             "--dtype, --kernels, --size and several entries are for models, and {} is a plan", file.string());
+    if (options.tuning) print_warnings({*options.tuning + " has no effect: a plan's own kernels are not tuned"});
     Translation result = translate_plan(file, name, targets, toolbox);
     result.bundle.entries[0].name = entry;
     return result;
@@ -182,6 +183,7 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
     }
   }
   share_kernels(result.bundle.entries);
+  if (options.tuning) print_warnings(result.tuning.warnings(*options.tuning));
   print_warnings(toolbox.warnings());
   return result;
 }

@@ -156,7 +156,7 @@ class Tuner {
                        "--outputs",    outputs.string(),      "--trace",
                        trace.string(), "--time-limit",        std::to_string(options_.time_limit)};
     if (options_.entry) command.insert(command.end(), {"--entry", *options_.entry});
-    if (options_.inputs) command.insert(command.end(), {"--inputs", *options_.inputs});
+    for (const std::string& input : options_.inputs) command.insert(command.end(), {"--inputs", input});
     run_tool(command, trial);
     if (!trial.failure.empty()) return;
     const NamedTensors expected = read_safetensors(baseline_.folder / outputs.filename());

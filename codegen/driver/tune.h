@@ -15,7 +15,7 @@ namespace ingot {
 struct TuneOptions {
   CompileOptions compile;
   std::optional<std::string> entry;
-  std::optional<std::string> inputs;
+  std::vector<std::string> inputs;
   size_t candidates = 12;
   unsigned time_limit = 60;
 };

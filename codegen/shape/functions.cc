@@ -112,7 +112,7 @@ bool is_size_function(const std::string& name) { return find_function(name) != n
 
 Expr apply_size_function(const std::string& name, const std::vector<Expr>& arguments) {
   const SizeFunction* function = find_function(name);
-  if (function == nullptr) fail("unknown function {}", name);
+  if (function == nullptr) fail("unknown function {}", excerpt(name));
   require(function->arity == 0 ? !arguments.empty() : arguments.size() == function->arity, "{} is given {} arguments",
           name, arguments.size());
   return function->apply(arguments);

@@ -22,11 +22,11 @@ Expr parse_number(std::string_view text) {
   const char* end = begin + text.size();
   int64_t integer = 0;
   if (const auto result = std::from_chars(begin, end, integer); result.ptr == end) {
-    require(result.ec == std::errc(), "{} is not a 64-bit number", text);
+    require(result.ec == std::errc(), "{} is not a 64-bit number", excerpt(text));
     return integer;
   }
   double real = 0;
-  require(std::from_chars(begin, end, real).ptr == end, "{} is not a number", text);
+  require(std::from_chars(begin, end, real).ptr == end, "{} is not a number", excerpt(text));
   // from_chars gives nothing for a number that overflows, where Python has infinity.
   return Expr::real(std::strtod(std::string(text).c_str(), nullptr));
 }
@@ -37,7 +37,7 @@ class Parser {
 
   Expr parse_all() {
     const Expr result = conditional();
-    require(peek() == '\0' && rest_.empty(), "unexpected '{}'", rest_);
+    require(peek() == '\0' && rest_.empty(), "unexpected '{}'", excerpt(rest_));
     return result;
   }
 
@@ -60,7 +60,7 @@ class Parser {
     return true;
   }
 
-  void expect(std::string_view token) { require(accept(token), "expected '{}' before '{}'", token, rest_); }
+  void expect(std::string_view token) { require(accept(token), "expected '{}' before '{}'", token, excerpt(rest_)); }
 
   const char* accept_operator(Operators operators) {
     for (const auto& [token, function] : operators) {
@@ -156,12 +156,13 @@ class Parser {
   std::string_view quoted() {
     const char quote = peek();
     const size_t end = rest_.find(quote, 1);
-    require((quote == '\'' || quote == '"') && end != std::string_view::npos, "expected a string before '{}'", rest_);
+    require((quote == '\'' || quote == '"') && end != std::string_view::npos, "expected a string before '{}'",
+            excerpt(rest_));
     return take(end + 1).substr(1, end - 1);
   }
 
   std::string path() {
-    require(is_name_character(peek()), "expected a number or a name before '{}'", rest_);
+    require(is_name_character(peek()), "expected a number or a name before '{}'", excerpt(rest_));
     std::string name;
     while (!rest_.empty()) {
       if (is_name_character(rest_[0]) || rest_[0] == '.') {
@@ -226,7 +227,7 @@ Expr parse_expr(std::string_view text, const NameResolver& resolve) {
   try {
     return Parser(text, resolve).parse_all();
   } catch (const UserError& error) {
-    fail("cannot read the expression \"{}\": {}", text, error.what());
+    fail("cannot read the expression \"{}\": {}", excerpt(text), error.what());
   }
 }
 

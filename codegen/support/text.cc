@@ -64,6 +64,14 @@ std::string to_comment(std::string_view text) {
   return replace_all(comment, "*/", "* /");
 }
 
+std::string excerpt(std::string_view text) {
+  constexpr size_t kLongest = 200;
+  if (text.size() <= kLongest) return std::string(text);
+  size_t end = kLongest;
+  while (end > 0 && (text[end] & 0xc0) == 0x80) --end;  // Not inside a character.
+  return std::string(text.substr(0, end)) + "...";
+}
+
 std::string human_bytes(int64_t bytes) {
   constexpr std::array kUnits = {"kB", "MB", "GB", "TB"};
   if (bytes < 1000) return fmt::format("{} B", bytes);

@@ -35,6 +35,9 @@ std::string to_identifier(std::string_view name);
 std::string to_string_literal(std::string_view text);
 std::string to_comment(std::string_view text);
 
+// For a message that quotes what may be huge: its start, and "..." for the rest.
+std::string excerpt(std::string_view text);
+
 std::string human_bytes(int64_t bytes);
 
 // Builds indented source text line by line.

@@ -112,7 +112,7 @@ def test_a_compiled_model_checks_its_inputs_and_weights(tmp_path):
     sizes = {0: 2 * torch.export.Dim("half", min=1, max=4)}
     ids, scale = torch.tensor([1, 2, 3, 4]), torch.ones(4)
     bundle = Bundle(tmp_path, Model(), [ids, scale], dynamic_shapes=(sizes, sizes))
-    assert "input 'ids' has type i32, expected i64" in bundle.error(ids.int(), scale)
+    assert "input 'ids' has type f32, expected i64" in bundle.error(ids / 2, scale)
     assert "input 'ids' has size 10 on axis 0, expected 0 to 8" in bundle.error(torch.zeros(10).long(), torch.ones(10))
     assert "input 'ids' has size 3 on axis 0, expected 0 to 8 in steps of 2" in bundle.error(ids[:3], scale[:3])
     assert "input 'scale' has shape [2], expected [4]" in bundle.error(ids, scale[:2])

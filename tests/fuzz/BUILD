@@ -7,7 +7,7 @@ TARGETS = {
     "graph": ["//codegen/frontends/pt2"],
     "onnx": ["//codegen/frontends/onnx"],
     "plan": ["//codegen/user_kernels/plan_file"],
-    "safetensors": [],
+    "tensors": [],
 }
 
 cc_library(

@@ -165,3 +165,28 @@ def test_a_missing_helper_or_a_broken_source_is_explained(tmp_path):
     (tmp_path / "broken.cu").write_text("\n__global__ void scale(flaot x) {}\n")
     plan = write_plan(tmp_path, PLAN.replace("KERNELS", "broken.cu"))
     assert "broken.cu:2:" in ingot("inspect", plan, "--target", "host", status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["x", "out", "spare"])
+@pytest.mark.parametrize("shape", ["n, 2**44 + 1", "n, 2**30, 2**30, 2**30", "n, 2**61"])
+def test_a_tensor_past_the_limit_on_elements_is_refused_by_that_limit(tmp_path, name, shape):
+    plan = PLAN.replace(f'\n{name} = "f32[n]"', f'\n{name} = "f32[{shape}]"')
+    assert_refused(tmp_path, plan, shape, "past the limit of 2^44")
+
+
+@pytest.mark.parametrize(
+    "huge",
+    ["n" + " + n" * 5000 + " +", "?" + "é" * 5000, "n" * 9000, "9" * 9000, "1.5" + " + n" * 5000, "f" * 9000 + "(n)"],
+    ids=range(6),
+)
+def test_an_error_quotes_only_the_start_of_a_huge_expression(tmp_path, huge):
+    for old, new in [
+        ("cdiv(n, 128)", huge),
+        ("[128]", f'["{huge}"]'),
+        ('["n", "a", "x"', f'["n", "a", "{huge}"'),
+        ('spare = "f32[n]', f'spare = "f32[{huge}]'),
+        ('spare = "f32[n]', f'spare = "{huge}'),
+        ("[inputs]", f'when = "0 and {huge}"\n[inputs]'),
+    ]:
+        error = refusal(tmp_path, PLAN.replace(old, new))
+        assert "plan.toml:" in error and len(error) < 1000, (old, error[:300])

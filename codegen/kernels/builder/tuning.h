@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,13 @@ struct Tuning {
 
   std::map<std::string, std::string> measured;
   std::vector<Choice> choices;
+  std::set<std::string> followed;  // The problems whose measured configuration was chosen.
 
   // The text of a tuning file; `what` names it in errors.
   static Tuning parse(std::string_view text, const std::string& what);
   std::string text() const;
+  // Once a model is lowered: what of the file had no effect, though it seems meant to.
+  std::vector<std::string> warnings(const std::string& what) const;
 
   // The position of the measured candidate, or else 0.
   size_t choose(const std::string& problem, const std::vector<std::string>& candidates);

@@ -49,10 +49,11 @@ std::array<Expr, 3> read_grid(const Setting& given, Extent cluster, bool counts_
   for (size_t axis = 0; axis < 3; ++axis) {
     grid[axis] = (axis < axes.size() ? scope.integer(*axes[axis]) : 1) * (counts_clusters ? cluster[axis] : 1);
     given.expect(grid[axis].range().high >= 0 && grid[axis].range().low <= target.grid_limit[axis],
-                 "the grid has {} blocks on axis {}, expected 0 to {}", grid[axis], axis, target.grid_limit[axis]);
+                 "the grid has {} blocks on axis {}, expected 0 to {}", excerpt(format_as(grid[axis])), axis,
+                 target.grid_limit[axis]);
     given.expect(mod(grid[axis], cluster[axis]).range().low == 0,
-                 "the grid has {} blocks on axis {}, which the cluster's {} does not divide", grid[axis], axis,
-                 cluster[axis]);
+                 "the grid has {} blocks on axis {}, which the cluster's {} does not divide",
+                 excerpt(format_as(grid[axis])), axis, cluster[axis]);
   }
   return grid;
 }
@@ -83,7 +84,7 @@ Geometry read_geometry(const Setting& launch, const UserKernel& kernel, const Sc
   (shared != nullptr ? *shared : launch)
       .expect(range.high >= 0 && range.low <= room,
               "{} is given {} bytes of dynamic shared memory, but {} has room for {}", kernel.name,
-              geometry.shared_bytes, target.name, room);
+              excerpt(format_as(geometry.shared_bytes)), target.name, room);
   return geometry;
 }
 

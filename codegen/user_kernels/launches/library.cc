@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/support/safetensors.h"
+#include "codegen/support/tensor_files.h"
 #include "codegen/support/text.h"
 #include "codegen/user_kernels/launches/steps.h"
 #include "codegen/user_kernels/plan_file/signature.h"
@@ -68,7 +68,7 @@ class LibraryDeclarer {
     const Scope::Tensor& found = scope_.tensors.at(declared.name());
     declared.setting.expect(found.dtype == scope_.dtype_of(declared) && found.shape == scope_.shape_of(declared),
                             "the weight '{}' is {}[{}] in its file, but {}[{}] here", declared.name(), found.dtype,
-                            join(found.shape), scope_.dtype_of(declared), join(scope_.shape_of(declared)));
+                            join(found.shape), scope_.dtype_of(declared), excerpt(join(scope_.shape_of(declared))));
   }
 
   void add_size(const std::string& name, int input, int axis) {
@@ -143,8 +143,8 @@ class LibraryDeclarer {
 
   void add_condition(const Setting& setting) {
     const Expr condition = scope_.truth(setting);
-    setting.expect(condition != 0, "\"{}\" can never hold", setting.value);
-    if (condition != 1) plan_.requirements.push_back({condition, "the plan requires " + setting.value});
+    setting.expect(condition != 0, "\"{}\" can never hold", excerpt(setting.value));
+    if (condition != 1) plan_.requirements.push_back({condition, "the plan requires " + excerpt(setting.value)});
     scope_.assumptions.push_back(condition);
   }
 
@@ -163,7 +163,7 @@ NamedTensors read_plan_weights(const PlanFile& file) {
   for (const Declaration* declared : file.in(Section::kWeights)) {
     const Setting& entry = declared->setting;
     const Path path = file.existing_path(entry.at("file"));
-    if (!files.contains(path)) files[path] = entry.blame([&] { return read_safetensors(path); });
+    if (!files.contains(path)) files[path] = entry.blame([&] { return read_tensors(path, ForeignTypes::kRefuse); });
     const std::string name = entry.find("tensor") != nullptr ? entry.at("tensor").text() : entry.key;
     if (!files[path].contains(name)) {
       std::vector<std::string> names;

@@ -106,7 +106,8 @@ class StepWriter {
   }
 
   Operand whole_tensor(const Setting& named, bool is_written) const {
-    named.expect(scope_.tensors.contains(trimmed(named.text())), "'{}' is not a tensor", to_comment(named.text()));
+    named.expect(scope_.tensors.contains(trimmed(named.text())), "'{}' is not a tensor",
+                 excerpt(to_comment(named.text())));
     const Operand tensor = read_operand(named, scope_);
     named.expect(tensor.kind == Operand::Kind::kBuffer, "'{}' is absent here", tensor.name);
     named.expect(tensor.is_writable || !is_written,
@@ -118,7 +119,7 @@ class StepWriter {
     const Operand tensor = whole_tensor(step.at("memset"), true);
     const Expr value = step.find("value") != nullptr ? scope_.evaluate(step.at("value")) : 0;
     step.expect(!value.is_real() || is_float(plan_.buffers[tensor.buffer].dtype), "{} cannot be set to {}",
-                tensor.description(), value);
+                tensor.description(), excerpt(format_as(value)));
     return fill_launch(plan_, tensor.buffer, value);
   }
 

@@ -33,7 +33,7 @@ class Matcher {
     }
     for (const Setting* condition : file_.root.items("when")) {
       hold(scope().truth(*condition), *condition,
-           fmt::format("\"{}\" does not hold, with {}", condition->value, describe_sizes()));
+           fmt::format("\"{}\" does not hold, with {}", excerpt(condition->value), describe_sizes()));
     }
     return std::move(match_);
   }

@@ -14,7 +14,7 @@ Operand read_tensor(const Setting& named, const Scope& scope) {
     std::vector<std::string> known;
     known.reserve(scope.tensors.size());
     for (const auto& entry : scope.tensors) known.push_back(entry.first);
-    named.refuse("'{}' is not a tensor{}", to_comment(named.text()), suggestion(named.text(), known));
+    named.refuse("'{}' is not a tensor{}", excerpt(to_comment(named.text())), suggestion(named.text(), known));
   }
   const Scope::Tensor& tensor = found->second;
   return {.kind = tensor.is_absent ? Kind::kNull : Kind::kBuffer,
@@ -47,7 +47,7 @@ Operand read_typed(const Setting& table, const Scope& scope) {
   Operand operand = read_plain(table.at("value"), scope);
   const std::string& type = table.at("type").text();
   operand.dtype = scope.types.contains(type) ? scope.types.at(type) : element_type_named(type);
-  table.expect(operand.dtype.has_value(), "'{}' is not an element type", to_comment(type));
+  table.expect(operand.dtype.has_value(), "'{}' is not an element type", excerpt(to_comment(type)));
   table.expect(operand.kind == Kind::kNumber, "only a number or an expression can be given a type");
   return operand;
 }
@@ -110,7 +110,7 @@ std::string Operand::description() const {
     case Kind::kNull: return "a null pointer";
     case Kind::kStruct: return fmt::format("a struct of {} fields", fields.size());
     case Kind::kTensorMap: return fmt::format("a tensor map of '{}', a tensor of {}", name, type);
-    default: return fmt::format("'{}', a number of type {}", name, type);
+    default: return fmt::format("'{}', a number of type {}", excerpt(name), type);
   }
 }
 

@@ -50,7 +50,7 @@ void check_element_type(const std::string& type, const Setting& where, const Set
   std::vector<std::string> known = keys_of(root.entries("types"));
   if (element_type_named(type) || std::ranges::count(known, type) > 0) return;
   std::ranges::copy(split("f32 f16 bf16 f64 i8 i16 i32 i64 u8 bool", ' '), std::back_inserter(known));
-  where.refuse("'{}' is not an element type{}", to_comment(type), suggestion(type, known));
+  where.refuse("'{}' is not an element type{}", excerpt(to_comment(type)), suggestion(type, known));
 }
 
 Declaration read_declaration(const SectionInfo& about, const Setting& entry, const Setting& root) {
@@ -71,7 +71,7 @@ Declaration read_declaration(const SectionInfo& about, const Setting& entry, con
     declared.shape = shape;
   }
   entry.expect(declared.shape || !declared.is_tensor(),
-               "'{}' needs a shape, as in \"{}[n]\"; single numbers go under [scalars]", entry.key, text);
+               "'{}' needs a shape, as in \"{}[n]\"; single numbers go under [scalars]", entry.key, excerpt(text));
   entry.expect(declared.is_tensor() || !declared.shape || declared.type.empty(), "the scalar '{}' cannot have a shape",
                entry.key);
   if (declared.is_tensor() || !declared.shape) check_element_type(declared.type, entry, root);
@@ -82,7 +82,7 @@ void check_names(const PlanFile& plan) {
   std::set<std::string> taken;
   const auto add = [&](const Setting& entry) {
     entry.expect(is_identifier(entry.key), "'{}' cannot be a name; use letters, digits and underscores",
-                 to_comment(entry.key));
+                 excerpt(to_comment(entry.key)));
     entry.expect(taken.insert(entry.key).second, "'{}' is declared twice", entry.key);
   };
   for (const Declaration& declared : plan.declarations) add(declared.setting);
@@ -104,8 +104,8 @@ void check_version(const Setting& root) {
   const Setting* version = root.find("format_version");
   if (version == nullptr) return;
   version->expect(version->expression() == std::to_string(kPlanFormatVersion),
-                  "the plan has format version {}, and this Ingot reads version {}", to_comment(version->value),
-                  kPlanFormatVersion);
+                  "the plan has format version {}, and this Ingot reads version {}",
+                  excerpt(to_comment(version->value)), kPlanFormatVersion);
 }
 
 }  // namespace
@@ -157,7 +157,8 @@ const Setting& PlanFile::kernel_of(const Setting& launch) const {
   const std::vector<Setting>& kernels = root.entries("kernels");
   const auto found = std::ranges::find(kernels, name.text(), &Setting::key);
   if (found == kernels.end())
-    name.refuse("there is no [kernels.{}]{}", to_comment(name.text()), suggestion(name.text(), keys_of(kernels)));
+    name.refuse("there is no [kernels.{}]{}", excerpt(to_comment(name.text())),
+                suggestion(name.text(), keys_of(kernels)));
   return *found;
 }
 

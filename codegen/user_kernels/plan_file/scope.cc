@@ -61,7 +61,7 @@ Expr Scope::resolve(const std::string& name) const {
   if (name == "inf" || name == "nan") return Expr::real(name == "inf" ? INFINITY : NAN);
   for (const auto& entry : numbers) known.push_back(entry.first);
   for (const auto& entry : tensors) known.push_back(entry.first);
-  fail("'{}' is not a size, a scalar or a tensor{}", name, suggestion(name, known));
+  fail("'{}' is not a size, a scalar or a tensor{}", excerpt(name), suggestion(name, known));
 }
 
 Expr Scope::resolve_let(const Setting& definition) const {
@@ -82,14 +82,15 @@ Expr Scope::evaluate(const std::string& text, const Setting& where) const {
 
 Expr Scope::integer(const std::string& text, const Setting& where) const {
   const Expr value = evaluate(text, where);
-  where.expect(!value.is_real(), "\"{}\" must be an integer; divide with // or cdiv", text);
+  where.expect(!value.is_real(), "\"{}\" must be an integer; divide with // or cdiv", excerpt(text));
   return value;
 }
 
 int64_t Scope::fixed(const Setting& setting, int64_t least, int64_t most) const {
   const std::optional<int64_t> value = integer(setting).constant();
   if (!value)
-    setting.refuse("'{}' must be known at generation, but \"{}\" depends on a run's sizes", setting.key, setting.value);
+    setting.refuse("'{}' must be known at generation, but \"{}\" depends on a run's sizes", setting.key,
+                   excerpt(setting.value));
   setting.expect(*value >= least && *value <= most, "'{}' has {}, expected {} to {}", setting.key, *value, least, most);
   return *value;
 }
@@ -123,12 +124,18 @@ DType Scope::dtype_of(const Declaration& declared) const {
 }
 
 Shape Scope::shape_of(const Declaration& declared) const {
+  // As the library counts them: an axis that may be empty counts as one.
+  constexpr double kMostElements = 0x1p44;
+  double least_elements = 1;
   Shape shape;
   for (const std::string& size : declared.axes()) {
     shape.push_back(integer(size, declared.setting));
     declared.setting.expect(shape.back().range().high >= 0, "'{}' has the negative size {}", declared.name(),
-                            shape.back());
+                            excerpt(format_as(shape.back())));
+    least_elements *= static_cast<double>(std::max<int64_t>(shape.back().range().low, 1));
   }
+  declared.setting.expect(least_elements <= kMostElements, "'{}' has {:.4g} elements or more, past the limit of 2^44",
+                          declared.name(), least_elements);
   return shape;
 }
 

@@ -100,7 +100,7 @@ void Setting::allow_keys(std::string_view names) const {
   const std::vector<std::string> known = split(names, ' ');
   for (const Setting& entry : entries()) {
     if (std::ranges::count(known, entry.key) > 0) continue;
-    entry.refuse("unknown key '{}'{}{}", to_comment(entry.key), key.empty() ? "" : " in '" + key + "'",
+    entry.refuse("unknown key '{}'{}{}", excerpt(to_comment(entry.key)), key.empty() ? "" : " in '" + key + "'",
                  suggestion(entry.key, known));
   }
 }
