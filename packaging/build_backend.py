@@ -62,7 +62,7 @@ def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: A
 def build_wheel(wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None) -> str:
     name, information = f"{_stem()}-{TAG}.whl", f"{_stem()}.dist-info"
     with layout.workspace():
-        files = sorted(layout.wheel_files().items())
+        files = sorted((layout.wheel_files() | {f"{information}/NOTICE": layout.notice()}).items())
         with zipfile.ZipFile(Path(wheel_directory) / name, "w") as wheel:
             record = [_add(wheel, path, file.read_bytes(), layout.mode_of(file)) for path, file in files]
             record += [_add(wheel, f"{information}/{path}", text.encode()) for path, text in _information().items()]

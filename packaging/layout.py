@@ -51,6 +51,14 @@ def mode_of(file: Path) -> int:
     return 0o755 if file.stat().st_mode & 0o100 else 0o644
 
 
+def notice() -> Path:
+    """The licences of the others' code that the programs and headers hold."""
+    sections = sorted((ROOT / "third_party/notices").glob("*.txt"), key=lambda file: (file.stem != "preface", file))
+    joined = BUILT.parent / "NOTICE"
+    joined.write_bytes(b"".join(file.read_bytes() for file in sections))
+    return joined
+
+
 def tool_files() -> Files:
     """The tool finds the rest relative to itself, so the whole can be moved."""
     files = build(PROGRAMS)
@@ -62,7 +70,11 @@ def tool_files() -> Files:
 
 def archive_files() -> Files:
     bazel = ROOT / "packaging/bazel"
-    return tool_files() | {name.removesuffix(".in"): file for name, file in files_under(bazel).items()}
+    return (
+        tool_files()
+        | {"NOTICE": notice()}
+        | {name.removesuffix(".in"): file for name, file in files_under(bazel).items()}
+    )
 
 
 def wheel_files() -> Files:

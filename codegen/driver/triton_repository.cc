@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/driver/manifest.h"
+#include "codegen/emit/bundle.h"
 #include "codegen/support/embedded.h"
 #include "codegen/support/error.h"
 #include "device_overrides/registry.h"
@@ -126,6 +127,7 @@ TritonModel add_to_triton_repository(const TritonOptions& options) {
   fs::create_directory(scratch.path() / "version");
   for (const auto& [file, source] : files) fs::copy_file(source, scratch.path() / "version" / file);
   write_if_changed(entry / kBackendFile, triton_backend_files().at(kBackendFile));
+  write_if_changed(entry / kNoticeFile, notice_of({"cutlass", "dlpack", "nlohmann_json"}));
   const Path config = entry / "config.pbtxt";
   const bool is_edited = fs::exists(config) && !read_file(config).starts_with(kConfigHeading);
   if (!is_edited) write_if_changed(config, config_text(manifest, options));

@@ -43,10 +43,23 @@ Compilation runtime_compilation(const Compiler& compiler) {
           kRuntimeObject};
 }
 
+// So that the library needs no libstdc++ where it runs. Some distributions keep the archive in a package of its own.
+Command cxx_runtime_flags(const Compiler& compiler) {
+  if (run_process({compiler.path.string(), "-print-file-name=libstdc++.a"}).output != "libstdc++.a\n")
+    return {"-static-libstdc++", "-static-libgcc"};
+  print_warnings(
+      {fmt::format("{} has no libstdc++.a, so the library will need libstdc++.so where it runs; install "
+                   "libstdc++-static to avoid that",
+                   compiler.path.string())});
+  return {};
+}
+
 Compilation library_compilation(const Compiler& compiler, const Bundle& bundle) {
-  Compilation job{compiler, {}, bundle.name + ".cpp", "lib" + bundle.name + ".so", {kRuntimeObject}};
-  job.command = host_command(
-      compiler, {"-shared", "-DINGOT_SEPARATE_RUNTIME", job.source, kRuntimeObject, "-o", job.output, "-ldl"});
+  Compilation job{compiler, {}, bundle.name + ".cpp", "lib" + bundle.name + ".so", {kRuntimeObject, kExportsFile}};
+  job.command =
+      host_command(compiler, {"-shared", "-DINGOT_SEPARATE_RUNTIME", job.source, kRuntimeObject, "-o", job.output,
+                              "-ldl", fmt::format("-Wl,--gc-sections,--version-script={}", kExportsFile)});
+  for (const std::string& flag : cxx_runtime_flags(compiler)) job.command.push_back(flag);
   for (const std::string& flag : bundle.device().library_flags()) job.command.push_back(flag);
   for (const Plan& plan : bundle.plans()) {
     for (const Target& form : code_forms(plan)) {

@@ -10,6 +10,7 @@ cc_library(
     ],
     deps = [
         ":generation_files",
+        ":notice_files",
         ":runtime_files",
         ":template_files",
         "//codegen/plan",
@@ -21,6 +22,11 @@ cc_library(
 embedded_files(
     name = "generation_files",
     srcs = ["//runtime/shipped/generation:shipped"],
+)
+
+embedded_files(
+    name = "notice_files",
+    srcs = ["//third_party/notices:shipped"],
 )
 
 embedded_files(

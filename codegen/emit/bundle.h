@@ -52,7 +52,12 @@ int64_t cached_token_bytes(const Plan& plan);
 // Writes a language model's Generation, and returns how to refer to it.
 std::string define_generation(CodeWriter& out, const Bundle& bundle);
 
+// The licences of those in third_party/notices that code outside the tool can hold.
+std::string notice_of(const std::vector<std::string>& projects);
+
 // Paths within the bundle.
+inline constexpr const char* kNoticeFile = "NOTICE";
+inline constexpr const char* kExportsFile = "include/exports.map";
 std::string source_path(const Kernel& kernel);
 // The file that the library takes the kernel from: its binary, or its source where there is none.
 std::string image_path(const Kernel& kernel, const Target& target);

@@ -6,6 +6,7 @@
 
 namespace ingot {
 
+const EmbeddedFiles& notice_files();
 const EmbeddedFiles& template_files();
 
 namespace {
@@ -42,7 +43,24 @@ void add_included(std::string_view source, const EmbeddedFiles& available, Files
   }
 }
 
+// A user's kernel may include CUTLASS, from the tool's copy.
+bool may_hold_cutlass(const Bundle& bundle, const Files& files) {
+  const auto has_binary = [](const Plan& plan) {
+    return std::ranges::any_of(plan.kernels, [](const Kernel& kernel) { return !kernel.binary.empty(); });
+  };
+  const auto is_cutlass = [](const auto& file) {
+    return file.first.starts_with("include/cute/") || file.first.starts_with("include/cutlass/");
+  };
+  return std::ranges::any_of(files, is_cutlass) || std::ranges::any_of(bundle.plans(), has_binary);
+}
+
 }  // namespace
+
+std::string notice_of(const std::vector<std::string>& projects) {
+  std::string text(notice_files().at("preface.txt"));
+  for (const std::string& project : projects) text += notice_files().at(project + ".txt");
+  return text;
+}
 
 std::string source_path(const Kernel& kernel) { return fmt::format("kernels/{}.cu", kernel.name); }
 
@@ -79,7 +97,8 @@ Files emit_sources(const Bundle& bundle) {
   Files files = {{bundle.name + ".h", fill_template("model.h.in", values)},
                  {bundle.name + ".cpp", fill_template("model.cpp.in", values)},
                  {"CMakeLists.txt", fill_template("CMakeLists.txt.in", values)},
-                 {"BUILD", fill_template("BUILD.in", values)}};
+                 {"BUILD", fill_template("BUILD.in", values)},
+                 {kExportsFile, fill_template("exports.map.in", values)}};
   for (const Plan& plan : bundle.plans()) {
     for (const Kernel& kernel : plan.kernels) {
       if (!kernel.source.empty()) files[source_path(kernel)] = kernel.source;
@@ -95,6 +114,8 @@ Files emit_sources(const Bundle& bundle) {
   }
   files["include/ingot_loader.h"] = available.at("ingot_loader.h");
   for (const auto& [path, text] : Files(files)) add_included(text, available, files);
+  files[kNoticeFile] = notice_of(may_hold_cutlass(bundle, files) ? std::vector<std::string>{"cutlass", "dlpack"}
+                                                                 : std::vector<std::string>{"dlpack"});
   return files;
 }
 

@@ -29,6 +29,7 @@ cc_library(
     name = "runtime",
     srcs = glob(["*.cpp"]),
     hdrs = glob(["*.h"]),
+    linkopts = ["-ldl"],
     strip_include_prefix = ".",
     deps = ["@deps//:dlpack"],
 )

@@ -41,10 +41,10 @@ def replace_a_cubin(bundle):
 
 
 def check_library(bundle, library):
-    """It needs only the C and C++ runtimes, and launches its kernels."""
+    """It needs only glibc, exports only its API, and launches its kernels."""
     needed = set(re.findall(r"^\s*(?:\S*/)?([\w+-]+)\.so", run(bundle, "ldd", library), re.MULTILINE))
-    runtimes = {"libc", "libm", "libdl", "libpthread", "libstdc++", "libgcc_s", "linux-vdso", "ld-linux-x86-64"}
-    assert "libc" in needed and needed <= runtimes
+    assert "libc" in needed and needed <= {"libc", "libm", "libdl", "libpthread", "linux-vdso", "ld-linux-x86-64"}
+    assert run(bundle, "nm", "-D", "--defined-only", library).split()[2::3] == ["ingot_api", "third_api"]
     if library != bundle / "libthird.so":
         shutil.copy(library, bundle / "libthird.so")
     driver = StandIn(bundle.parent)
@@ -62,7 +62,7 @@ def test_a_copy_builds_with_the_command_in_its_source(original, tmp_path, compil
         pytest.skip(f"needs {compiler}")
     bundle = copy_sources(original, tmp_path / "a cöpy")
     cubin = replace_a_cubin(bundle)
-    flags = re.search(r"g\+\+ (.*)", (bundle / "third.cpp").read_text())[1].split()
+    flags = " ".join(re.findall(r"^//   (?:g\+\+ )?(-.*)", (bundle / "third.cpp").read_text(), re.MULTILINE)).split()
     run(bundle, compiler, *flags, "-O0", *WARNINGS)
     assert cubin in (bundle / "libthird.so").read_bytes()
     check_library(bundle, bundle / "libthird.so")
@@ -71,7 +71,8 @@ def test_a_copy_builds_with_the_command_in_its_source(original, tmp_path, compil
 def test_a_copy_builds_with_cmake_and_again_after_a_cubin_is_replaced(original, tmp_path):
     bundle = copy_sources(original, tmp_path / "a cöpy")
     run(tmp_path, "cmake", "-S", bundle, "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
-    run(tmp_path, "cmake", "--build", "build", "--target", "third_shared")
+    assert run(tmp_path, "cmake", "--build", "build").count("Building CXX object") == 1
+    assert (tmp_path / "build/libthird.a").exists()
     cubin = replace_a_cubin(bundle)
     run(tmp_path, "cmake", "--build", "build", "--target", "third_shared")
     assert cubin in (tmp_path / "build/libthird.so").read_bytes()
@@ -97,7 +98,7 @@ def test_a_copy_builds_with_bazel_and_again_after_a_cubin_is_replaced(original, 
         run(tmp_path, ROOT / "tools/bazel", "clean", "--expunge")
 
 
-def test_models_link_statically_into_one_c99_program(original, tmp_path):
+def test_models_link_into_one_c99_program(original, tmp_path):
     x = torch.tensor([[1.0, 2, 3, 4]])
     models = {"first": two_layers(torch.nn.Tanh()), "second": two_layers(torch.nn.Sigmoid())}
     for name, model in models.items():
@@ -110,8 +111,8 @@ def test_models_link_statically_into_one_c99_program(original, tmp_path):
         target_compile_options(program PRIVATE -std=c99 -pedantic-errors {" ".join(WARNINGS)})
         foreach(name first second third)
           add_subdirectory(${{name}})
-          target_link_libraries(program PRIVATE ${{name}}::static)
-        endforeach()""")
+        endforeach()
+        target_link_libraries(program PRIVATE first::static second::shared third::static)""")
     run(tmp_path, "cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
     run(tmp_path, "cmake", "--build", "build", "--target", "program")
     printed = {name: values for name, *values in map(str.split, run(tmp_path, "build/program").splitlines())}
@@ -125,6 +126,16 @@ def test_the_same_input_gives_the_same_bytes_from_a_cold_cache(original, tmp_pat
     cold = os.environ | {"INGOT_CACHE_DIR": tmp_path / "cache"}
     ingot("compile", "third.pt2", "-o", "elsewhere", "--target", "cuda:sm_90a", cwd=tmp_path, env=cold)
     run(tmp_path, "diff", "-r", "elsewhere", original.path)
+
+
+def test_the_notice_has_the_licence_of_each_project_in_the_bundle(tmp_path):
+    for target, projects in [("cuda:sm_90a", {"cutlass", "dlpack"}), ("host", {"dlpack"})]:
+        flags = ["--target", target, "--dtype", "f16", "--no-build"]
+        ingot("compile", ROOT / "examples/demo/demo.pt2", "-o", tmp_path, *flags)
+        assert {file.parts[-2] for file in tmp_path.glob("include/*/*.h")} == projects
+        notice = (tmp_path / "NOTICE").read_text()
+        sections = (ROOT / "third_party/notices").glob("*.txt")
+        assert {file.stem for file in sections if file.read_text() in notice} == {"preface", *projects}
 
 
 def test_the_generated_source_is_wrapped_and_names_its_values(tmp_path):

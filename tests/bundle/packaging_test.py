@@ -66,6 +66,16 @@ def test_python_compiles_and_loads(installed, way, tmp_path):
     assert output_of(*command, cwd=tmp_path, env=users_environment()) == "tokens\n"
 
 
+@pytest.mark.parametrize("way", ["archive", "wheel", "git"])
+def test_the_notice_covers_every_pinned_library(installed, way):
+    (notice,) = (installed / way).rglob("NOTICE")
+    pinned = {line.split("=")[0] for line in (ROOT / "third_party/environments/build.txt").read_text().split()}
+    not_shipped = {"bazel", "openjdk", "gcc", "gxx", "sysroot_linux-64", "lld", "doctest", "rocm-device-libs"}
+    for package in pinned - not_shipped:
+        project = {"clangdev": "llvm", "llvmdev": "llvm", "zstd-static": "zstd"}.get(package, package)
+        assert (ROOT / f"third_party/notices/{project}.txt").read_text() in notice.read_text()
+
+
 def test_a_second_workspace_builds_with_the_macro(installed, tmp_path):
     workspace = shutil.copytree(ROOT / "tests/bundle/second_workspace", tmp_path / "workspace")
     (workspace / "app/BUILD.in").rename(workspace / "app/BUILD")
