@@ -196,6 +196,13 @@ void add_triton(CLI::App& app) {
   add_count("--instances", options->instances, "Runs at once on each device, sharing one copy of the weights");
   add_count("--max-batch", options->max_batch, "Join requests up to this many rows, which must be independent", 0);
   add_count("--queue-microseconds", options->queue_microseconds, "How long a request may wait for others to join", 0);
+  parser->add_flag(
+      "--pad", options->pad,
+      "Join requests of different lengths too, by padding them at the end, which must not change their results");
+  parser
+      ->add_option("--pad-value", options->pad_values,
+                   "NAME=VALUE pads that input with this in place of 0; repeat it for more")
+      ->allow_extra_args(false);
   add_count("--sequences", options->sequences, "For a model with state, the sequences that each instance holds");
 }
 

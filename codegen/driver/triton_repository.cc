@@ -1,9 +1,14 @@
 #include "codegen/driver/triton_repository.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <functional>
+#include <ranges>
 
 #include "codegen/driver/manifest.h"
 #include "codegen/emit/bundle.h"
+#include "codegen/support/dtype.h"
 #include "codegen/support/embedded.h"
 #include "codegen/support/error.h"
 #include "device_overrides/registry.h"
@@ -58,8 +63,47 @@ std::optional<std::string> obstacle_to_batching(const Json& manifest, int larges
   return std::nullopt;
 }
 
-void write_tensors(CodeWriter& out, std::string_view role, const Json& tensors, bool batched,
-                   const std::string& prefix) {
+// The number that pads each input, by its name.
+using Padding = std::map<std::string, std::string>;
+
+bool holds(DType dtype, const std::string& number) {
+  const char* end = number.data() + number.size();
+  double real = 0;
+  int64_t integer = 0;
+  const std::from_chars_result read =
+      is_float(dtype) ? std::from_chars(number.data(), end, real) : std::from_chars(number.data(), end, integer);
+  if (read.ec != std::errc() || read.ptr != end) return false;
+  const double largest = info(dtype).largest;
+  if (is_float(dtype)) return !std::isfinite(real) || std::abs(real) <= largest;
+  const auto whole = static_cast<double>(integer);
+  return whole <= largest && whole >= (is_signed(dtype) ? -largest - 1 : 0);
+}
+
+Padding padding_of(const Json& manifest, const TritonOptions& options) {
+  if (!options.pad && options.pad_values.empty()) return {};
+  require(options.max_batch > 0, "padding is for joining requests, and so needs --max-batch");
+  Padding padding;
+  std::map<std::string, DType> types;
+  for (const Json& input : manifest.at("inputs")) {
+    const Json& shape = input.at("shape");
+    if (std::all_of(shape.begin() + 1, shape.end(), std::mem_fn(&Json::is_number))) continue;
+    padding[input.at("name")] = "0";
+    types[input.at("name")] = parse_dtype(input.at("dtype").get<std::string>()).value_or(DType::kF32);
+  }
+  require(!padding.empty(), "there is nothing to pad: no input has an axis that varies, other than the batch");
+  for (const std::string& given : options.pad_values) {
+    const std::string name = given.substr(0, given.rfind('='));
+    require(name != given && padding.contains(name), "--pad-value takes NAME=VALUE for one of {}, and not '{}'",
+            join(std::views::keys(padding)), given);
+    padding[name] = given.substr(name.size() + 1);
+    require(holds(types.at(name), padding[name]), "'{}' is of {}, which cannot hold {}", name, types.at(name),
+            padding[name]);
+  }
+  return padding;
+}
+
+void write_tensors(CodeWriter& out, std::string_view role, const Json& tensors, bool batched, const std::string& prefix,
+                   const Padding& padding = {}) {
   for (const Json& tensor : tensors) {
     Json shape = tensor.at("shape");
     for (const size_t axis : tensor.value("counted_axes", Json::array())) shape.at(axis) = nullptr;
@@ -67,9 +111,10 @@ void write_tensors(CodeWriter& out, std::string_view role, const Json& tensors, 
     for (size_t axis = batched ? 1 : 0; axis < shape.size(); ++axis)
       dims.push_back(shape[axis].is_number() ? shape[axis].get<int64_t>() : -1);
     if (dims.empty()) dims.push_back(1);  // The server has no scalars.
-    out.line("{} {{ name: {} data_type: {} dims: [{}]{} }}", role,
+    out.line("{} {{ name: {} data_type: {} dims: [{}]{}{} }}", role,
              to_string_literal(prefix + tensor.at("name").get<std::string>()), triton_type(tensor.at("dtype")),
-             join(dims), role == "input" && !prefix.empty() ? " optional: true" : "");
+             join(dims), role == "input" && !prefix.empty() ? " optional: true" : "",
+             padding.contains(tensor.at("name")) ? " allow_ragged_batch: true" : "");
   }
 }
 
@@ -78,13 +123,16 @@ std::string config_text(const Json& manifest, const TritonOptions& options) {
   out.line("backend: \"ingot\"");
   out.line("max_batch_size: {}", options.max_batch);
   const std::vector<Json> entries = by_entry(manifest);
+  const Padding padding = padding_of(manifest, options);
   for (const Json& entry : entries) {
     const std::string prefix = entries.size() > 1 ? entry.at("entry").get<std::string>() + "." : "";
     if (!prefix.empty() && entry.at("inputs").empty())
       out.line("input {{ name: {} data_type: TYPE_BOOL dims: [1] optional: true }}", entry.at("entry").dump());
-    write_tensors(out, "input", entry.at("inputs"), options.max_batch > 0, prefix);
+    write_tensors(out, "input", entry.at("inputs"), options.max_batch > 0, prefix, padding);
     write_tensors(out, "output", entry.at("outputs"), options.max_batch > 0, prefix);
   }
+  for (const auto& [input, value] : padding)
+    out.line("parameters {{ key: {} value {{ string_value: \"{}\" }} }}", to_string_literal("pad." + input), value);
   const Target target = parse_target(manifest.at("plans").at(0).at("target"));
   out.line("instance_group {{ count: {} kind: {} }}", options.instances, target.device->server_instance_kind());
   if (options.max_batch > 0)
@@ -113,6 +161,7 @@ TritonModel add_to_triton_repository(const TritonOptions& options) {
   require(!name.empty() && name[0] != '.' && name.find('/') == std::string::npos, "--name must be a plain folder name");
   const std::optional<std::string> obstacle = obstacle_to_batching(manifest, options.max_batch);
   require(options.max_batch == 0 || !obstacle, "{} cannot be batched: {}", library, obstacle.value_or(""));
+  const std::string settings = config_text(manifest, options);
 
   const std::map<std::string, Path> files = {
       {"lib" + library + ".so", bundle / ("lib" + library + ".so")},
@@ -130,7 +179,7 @@ TritonModel add_to_triton_repository(const TritonOptions& options) {
   write_if_changed(entry / kNoticeFile, notice_of({"cutlass", "dlpack", "nlohmann_json"}));
   const Path config = entry / "config.pbtxt";
   const bool is_edited = fs::exists(config) && !read_file(config).starts_with(kConfigHeading);
-  if (!is_edited) write_if_changed(config, config_text(manifest, options));
+  if (!is_edited) write_if_changed(config, settings);
   fs::rename(scratch.path() / "version", version);
   return {entry, name, is_edited, !obstacle};
 }

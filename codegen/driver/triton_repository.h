@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "codegen/support/files.h"
 
@@ -18,6 +19,8 @@ struct TritonOptions {
   int max_batch = 0;
   int queue_microseconds = 100;
   int sequences = 8;
+  bool pad = false;
+  std::vector<std::string> pad_values;  // NAME=VALUE.
 };
 
 struct TritonModel {

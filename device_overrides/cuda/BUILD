@@ -20,11 +20,36 @@ embedded_files(
     srcs = glob(["shipped/*"]) + ["//device_overrides/gpu:shipped"],
 )
 
+DRIVER_HEADERS = [
+    "shipped/cuda_context.h",
+    "shipped/cuda_driver.h",
+]
+
+# The server's backend reaches the driver just as a bundle does.
+cc_library(
+    name = "driver",
+    srcs = ["shipped/cuda_driver.cpp"],
+    hdrs = DRIVER_HEADERS,
+    linkopts = ["-ldl"],
+    strip_include_prefix = "shipped",
+    visibility = ["//runtime/triton_server:__pkg__"],
+    deps = ["//device_overrides/gpu:calls"],
+)
+
 cc_library(
     name = "runtime",
-    srcs = glob(["shipped/*.cpp"]),
-    hdrs = glob(["shipped/*.h"]),
+    srcs = glob(
+        ["shipped/*.cpp"],
+        exclude = ["shipped/cuda_driver.cpp"],
+    ),
+    hdrs = glob(
+        ["shipped/*.h"],
+        exclude = DRIVER_HEADERS,
+    ),
     strip_include_prefix = "shipped",
     visibility = ["//tests:__subpackages__"],
-    deps = ["//device_overrides/gpu:device"],
+    deps = [
+        ":driver",
+        "//device_overrides/gpu:device",
+    ],
 )

@@ -18,7 +18,9 @@ cc_binary(
     linkshared = True,
     visibility = ["//codegen/driver:__pkg__"],
     deps = [
+        "//device_overrides/cuda:driver",
         "//runtime/shipped:api",
+        "//runtime/shipped/kernels:scalar",
         "@deps//:json",
     ],
 )

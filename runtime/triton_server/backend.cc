@@ -1,7 +1,6 @@
 // The entry points that Triton Inference Server calls.
 #include <map>
 #include <mutex>
-#include <nlohmann/json.hpp>
 
 #include "runtime/triton_server/instance.h"
 
@@ -20,7 +19,7 @@ std::filesystem::path version_folder(server::Model* model) {
   return std::filesystem::path(folder) / std::to_string(version);
 }
 
-nlohmann::json read_config(server::Model* model) {
+std::string read_config(server::Model* model) {
   server::Message* message = nullptr;
   check(server::TRITONBACKEND_ModelConfig(model, 1, &message));
   const std::shared_ptr<server::Message> owned(
@@ -28,27 +27,7 @@ nlohmann::json read_config(server::Model* model) {
   const char* text = nullptr;
   size_t size = 0;
   check(server::TRITONSERVER_MessageSerializeToJson(message, &text, &size));
-  return nlohmann::json::parse(text, text + size);
-}
-
-Settings read_settings(const nlohmann::json& config, const ingot_loader::Library& library) {
-  Settings settings{.batched = config.value("max_batch_size", 0) > 0};
-  if (library->state_bytes > 0) {
-    if (settings.batched || !config.contains("sequence_batching"))
-      reject("a model with state needs sequence_batching, and a max_batch_size of 0");
-    const nlohmann::json oldest = config.at("sequence_batching").value("oldest", nlohmann::json::object());
-    settings.sequences = std::max(1, oldest.value("max_candidate_sequences", 1));
-    const uint64_t idle = config.at("sequence_batching").value("max_sequence_idle_microseconds", uint64_t{0});
-    if (idle > 0) settings.idle_limit = std::chrono::microseconds(std::min<uint64_t>(idle, INT64_MAX));
-  }
-  const auto has_rows = [](const IngotTensorInfo& info) { return info.ndim > 0 && info.shape[0] < 0; };
-  const bool can_batch = library->input_count > 0 && std::ranges::all_of(library.inputs(), has_rows) &&
-                         std::ranges::all_of(library.outputs(), has_rows);
-  if (settings.batched && !can_batch)
-    reject("max_batch_size must be 0 unless the first axis of every input and output varies");
-  if (settings.batched && (library.entries().size() > 1 || library.entry(0).has_counted_outputs != 0))
-    reject("max_batch_size must be 0 for a model with several entries, or with sizes that depend on data");
-  return settings;
+  return {text, size};
 }
 
 // One version of a model. Its instances on one device share one copy of the weights.

@@ -41,8 +41,19 @@ std::string served_name(const ingot_loader::Library& library, size_t entry, cons
 
 uint64_t now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
-Request::Request(server::Request* handle, const ingot_loader::Model& model, bool batched)
-    : handle_(handle), model_(model), batched_(batched) {}
+Request::Request(server::Request* handle, const ingot_loader::Model& model, const Settings& settings)
+    : handle_(handle), model_(model), settings_(settings) {}
+
+template <class Locate>
+std::optional<int64_t> Request::find_gpu(Locate locate) const {
+  const bool is_servers_kind = model_.device().device_type == kDLCUDA;
+  server::MemoryType memory = is_servers_kind ? server::kGpuMemory : server::kHostMemory;
+  int64_t device = is_servers_kind ? model_.device().device_id : 0;
+  check(locate(&memory, &device));
+  if (memory != server::kGpuMemory) return std::nullopt;
+  if (!is_servers_kind) reject("only a CUDA bundle can use tensors in the server's GPU memory");
+  return device;
+}
 
 bool Request::gives(const std::string& input) const {
   server::Input* handle = nullptr;
@@ -67,52 +78,41 @@ void Request::read() {
   entry_ = find_entry();
   for (const IngotTensorInfo& info : model_.library().inputs(entry_)) {
     Input& input = inputs_.emplace_back();
+    server::Input* handle = nullptr;
+    uint32_t buffer_count = 0;
     server::DataType type = server::kInvalid;
     const int64_t* sizes = nullptr;
     uint32_t rank = 0;
     uint64_t bytes = 0;
-    check(server::TRITONBACKEND_RequestInput(handle_, served_name(model_.library(), entry_, info).c_str(),
-                                             &input.handle));
-    check(server::TRITONBACKEND_InputProperties(input.handle, nullptr, &type, &sizes, &rank, &bytes,
-                                                &input.buffer_count));
+    check(server::TRITONBACKEND_RequestInput(handle_, served_name(model_.library(), entry_, info).c_str(), &handle));
+    check(server::TRITONBACKEND_InputProperties(handle, nullptr, &type, &sizes, &rank, &bytes, &buffer_count));
     input.shape.assign(sizes, sizes + rank);
-    if (is_padded(info) && std::cmp_equal(rank, info.ndim + 1) && input.shape.back() == 1) input.shape.pop_back();
+    if (is_scalar(info) && std::cmp_equal(rank, info.ndim + 1) && input.shape.back() == 1) input.shape.pop_back();
     const bool fits = type == server_type(info.dtype) && std::cmp_equal(input.shape.size(), info.ndim) &&
                       bytes == byte_count(info, input.shape);
     if (!fits)
       reject(std::string("input '") + info.name +
              "' does not have the model's type and rank, or its data is not of that size");
-    if (batched_ && input.shape[0] != rows()) reject("the inputs differ in their batch size");
+    if (settings_.batched && input.shape[0] != rows()) reject("the inputs differ in their batch size");
+    for (uint32_t i = 0; i < buffer_count; ++i) {
+      const void* buffer = nullptr;
+      uint64_t size = 0;
+      const std::optional<int64_t> gpu = find_gpu([&](server::MemoryType* memory, int64_t* device) {
+        return server::TRITONBACKEND_InputBuffer(handle, i, &buffer, &size, memory, device);
+      });
+      if (size > 0) input.pieces.push_back({static_cast<char*>(const_cast<void*>(buffer)), size, gpu});
+      bytes -= size;
+    }
+    if (bytes != 0) reject("an input's data does not match its shape");
   }
 }
 
 bool Request::can_join(const Request& other) const {
-  return batched_ && std::ranges::equal(inputs_, other.inputs_, [](const Input& a, const Input& b) {
-           return std::equal(a.shape.begin() + 1, a.shape.end(), b.shape.begin() + 1);
-         });
-}
-
-void Request::require_gpu() const {
-  if (model_.device().device_type != kDLCUDA) reject("only a CUDA bundle can use tensors in the server's GPU memory");
-}
-
-void Request::append_input(size_t input, std::vector<char>& bytes) const {
-  const size_t end = bytes.size() + byte_count(model_.library().entry(entry_).inputs[input], shape(input));
-  for (uint32_t i = 0; i < inputs_[input].buffer_count; ++i) {
-    const void* buffer = nullptr;
-    uint64_t size = 0;
-    server::MemoryType memory = server::kHostMemory;
-    int64_t device = 0;
-    check(server::TRITONBACKEND_InputBuffer(inputs_[input].handle, i, &buffer, &size, &memory, &device));
-    if (memory == server::kGpuMemory) {
-      require_gpu();
-      bytes.resize(bytes.size() + size);
-      model_.copy_to_host(bytes.data() + bytes.size() - size, buffer, size);
-    } else {
-      bytes.insert(bytes.end(), static_cast<const char*>(buffer), static_cast<const char*>(buffer) + size);
-    }
+  for (size_t i = 0; settings_.batched && i < inputs_.size(); ++i) {
+    if (!settings_.padding.contains(i) && !std::equal(shape(i).begin() + 1, shape(i).end(), other.shape(i).begin() + 1))
+      return false;
   }
-  if (bytes.size() != end) reject("an input's data does not match its shape");
+  return settings_.batched;
 }
 
 uint32_t Request::flags() const {
@@ -140,25 +140,22 @@ bool Request::wants(const char* output) const {
   return false;
 }
 
-void Request::add_output(const IngotTensorInfo& info, Shape shape, const char* bytes) {
+std::optional<Piece> Request::output(size_t position, Shape shape) {
+  if (const auto known = outputs_.find(position); known != outputs_.end()) return known->second;
+  const IngotTensorInfo& info = model_.library().entry(entry_).outputs[position];
   const std::string name = served_name(model_.library(), entry_, info);
-  if (!wants(name.c_str())) return;
+  if (!wants(name.c_str())) return std::nullopt;
   if (response_ == nullptr) check(server::TRITONBACKEND_ResponseNew(&response_, handle_));
-  if (is_padded(info)) shape.push_back(1);
-  const size_t size = byte_count(info, shape);
+  if (is_scalar(info)) shape.push_back(1);
+  const size_t bytes = byte_count(info, shape);
   server::Output* output = nullptr;
   void* buffer = nullptr;
-  server::MemoryType memory = server::kHostMemory;
-  int64_t device = 0;
   check(server::TRITONBACKEND_ResponseOutput(response_, &output, name.c_str(), server_type(info.dtype), shape.data(),
                                              static_cast<uint32_t>(shape.size())));
-  check(server::TRITONBACKEND_OutputBuffer(output, &buffer, size, &memory, &device));
-  if (memory == server::kGpuMemory) {
-    require_gpu();
-    model_.copy_to_device(buffer, bytes, size);
-  } else {
-    std::copy_n(bytes, size, static_cast<char*>(buffer));
-  }
+  const std::optional<int64_t> gpu = find_gpu([&](server::MemoryType* memory, int64_t* device) {
+    return server::TRITONBACKEND_OutputBuffer(output, &buffer, bytes, memory, device);
+  });
+  return outputs_[position] = {static_cast<char*>(buffer), bytes, gpu};
 }
 
 void Request::finish(server::Instance* instance, const Timing& timing, server::Error* error) noexcept {

@@ -78,7 +78,7 @@ def triton(repository):
 class Scorer(nn.Module):
     def __init__(self):
         super().__init__()
-        self.table = nn.Embedding(20, 8)
+        self.table = nn.Embedding(20, 8, padding_idx=19)
 
     def forward(self, tokens, bias):
         rows = self.table(tokens)
@@ -109,6 +109,16 @@ class Served:
         ingot("triton", self.bundle.path, "-o", self.repository, *self.batching)
         ingot("triton", self.bundle.path, "-o", self.repository, "--name", "unbatched")
         ingot("triton", self.bundle.path, "-o", self.repository, "--name", "updated", *self.batching)
+        ingot(
+            "triton",
+            self.bundle.path,
+            "-o",
+            self.repository,
+            "--name",
+            "padded",
+            *self.batching,
+            "--pad-value=tokens=19",
+        )
         ingot("triton", self.total.path, "-o", self.repository, "--instances", 2, "--sequences", 2)
         ingot("triton", self.total.path, "-o", self.repository, "--name", "impatient", "--sequences", 1)
         self.memory = Memory()
@@ -162,6 +172,20 @@ def test_requests_are_batched_and_a_bad_one_fails_alone(served):
     assert served.server.largest_batch("scorer") > 3
 
 
+def test_requests_of_different_lengths_share_a_batch(served):
+    requests = [served.inputs(1, length) for length in range(1, 17)]
+    requests[5]["tokens"][0, 0] = 20
+    with ThreadPoolExecutor(16) as pool:
+        for chosen in (requests, requests[6:], requests[:5]):
+            replies = pool.map(lambda inputs: served.server.infer("padded", as_rows(inputs)), chosen)
+            for inputs, reply in zip(chosen, replies, strict=True):
+                if inputs is requests[5]:
+                    assert "an index was out of range" in reply
+                else:
+                    torch.testing.assert_close(reply, as_rows(served.scorer(**inputs)))
+    assert served.server.largest_batch("padded") > 1
+
+
 def test_without_batching_and_with_chosen_outputs(served):
     inputs = served.inputs(3, 5)
     reply = served.server.infer("unbatched", inputs, outputs=["score"])
@@ -211,6 +235,9 @@ def test_the_command_refuses_what_cannot_work(served):
 
     assert "it has state" in refusal(served.total, "--max-batch", 4)
     assert "batches of up to 32" in refusal(served.bundle, "--max-batch", 33)
+    assert "needs --max-batch" in refusal(served.bundle, "--pad")
+    assert "for one of tokens, and not 'bias=1'" in refusal(served.bundle, "--max-batch", 4, "--pad-value", "bias=1")
+    assert "of i64, which cannot hold 0.5" in refusal(served.bundle, "--max-batch", 4, "--pad-value", "tokens=0.5")
     assert "give another --model-version" in refusal(served.bundle)
 
 
@@ -231,6 +258,7 @@ def test_minilm_answers_tritonclient_among_malformed_requests(tmp_path):
         2,
         "--queue-microseconds",
         50000,
+        "--pad",
     )
     inputs, expected = load_file(tmp_path / "inputs.safetensors"), load_file(tmp_path / "expected.safetensors")
     faults = {
@@ -242,7 +270,8 @@ def test_minilm_answers_tritonclient_among_malformed_requests(tmp_path):
 
     def embed(job):
         row, fault = job
-        sentence = {name: x[row : row + 1, :12] for name, x in inputs.items()}
+        length = int(inputs["attention_mask"][row].sum())
+        sentence = {name: x[row : row + 1, :length] for name, x in inputs.items()}
         tensors = []
         for name, x in (faults[fault](sentence) if fault else sentence).items():
             tensors.append(client.InferInput(name, list(x.shape), "INT64"))

@@ -81,13 +81,18 @@ CUgraphNode_st stand_in::node_of(CUfunction function, Launch launch, void** argu
 void stand_in::execute(const CUgraphNode_st& node, bool from_graph) {
   if (node.transfer) return node.transfer();
   check_limits(loaded(node.function), node.launch);
+  std::vector<void*> views;
   for (const std::string& argument : node.launch.arguments) {
     uint64_t words[3] = {};
     std::memcpy(words, argument.data(), std::min(argument.size(), sizeof words));
-    check_if_address(words[words[0] == kMapMark ? 2 : 0]);
+    void* memory = check_if_address(words[words[0] == kMapMark ? 2 : 0]);
+    views.push_back(memory != nullptr ? memory : const_cast<char*>(argument.data()));
   }
+  if (state().kernel_player != nullptr) state().kernel_player(views.data());
   state().history.launches.emplace_back(node.launch).from_graph = from_graph;
 }
+
+void stand_in::stand_in_play_kernels(void (*player)(void* const*)) { state().kernel_player = player; }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* bytes) {
   STAND_IN_CALL(kWork, {

@@ -55,8 +55,8 @@ void transfer(CUstream stream, std::function<void()> action) { enqueue(stream, {
 
 }  // namespace
 
-void stand_in::check_if_address(uint64_t word) {
-  if (word >= kFirstAddress && word < next_address) holding(word, 0);
+void* stand_in::check_if_address(uint64_t word) {
+  return word >= kFirstAddress && word < next_address ? bytes_at(word, 0) : nullptr;
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {

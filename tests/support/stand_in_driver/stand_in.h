@@ -88,6 +88,10 @@ void plan_failure(size_t calls_before, CUresult result, bool sticky = false);
 // Runs `action` once, just before this thread's next call of that name, as if another thread had got in first.
 void interpose(const std::string& call, std::function<void()> action);
 
+// Plays every kernel from now on. It gets the address of each argument's value, or for a pointer the host's view of its
+// memory, and must not call the driver.
+extern "C" void stand_in_play_kernels(void (*player)(void* const* arguments));
+
 }  // namespace stand_in
 
 #pragma GCC visibility pop

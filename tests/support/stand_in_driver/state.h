@@ -92,6 +92,7 @@ struct State {
   std::map<const void*, std::unique_ptr<Object>> objects;
   std::map<const void*, Image> images;
   History history;
+  void (*kernel_player)(void* const* arguments) = nullptr;
 };
 State& state();
 
@@ -155,7 +156,8 @@ bool is_capturing(CUstream stream);
 CUgraphNode_st node_of(CUfunction function, Launch launch, void** arguments);
 void execute(const CUgraphNode_st& node, bool from_graph);
 // A word that looks like a device address must be a live one of the current context.
-void check_if_address(uint64_t word);
+// Gives the host's view of that memory, or else null.
+void* check_if_address(uint64_t word);
 template <class T>
 T read(const char* place) {
   T value;
