@@ -66,7 +66,7 @@ class UserKernelOverrides {
   // `unit` includes `file`, and `ending` is to follow the user's code. The result refers to the target and the toolbox.
   virtual UserSource read_source(Unit unit, const Path& file, const std::string& ending, const Target& target,
                                  Toolbox& toolbox) const = 0;
-  // The user's CUDA C++ files that the device edits, as they are compiled.
+  // The user's CUDA C++ files that the device edits, as they are compiled, and the unit itself with no path.
   virtual std::map<Path, std::string> retargeted_files(const Unit& /*unit*/, const Target& /*target*/,
                                                        Toolbox& /*toolbox*/) const {
     return {};

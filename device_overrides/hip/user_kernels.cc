@@ -67,7 +67,9 @@ class HipUserKernels final : public UserKernelOverrides {
 
   std::map<Path, std::string> retargeted_files(const Unit& unit, const Target& target,
                                                Toolbox& toolbox) const override {
-    return retarget_to_hip(unit, target, toolbox).replaced;
+    Unit retargeted = retarget_to_hip(unit, target, toolbox);
+    retargeted.replaced[{}] = retargeted.text;
+    return retargeted.replaced;
   }
 
   const UserBinaries* binaries() const override { return &binaries_; }

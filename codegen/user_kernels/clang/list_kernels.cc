@@ -81,26 +81,48 @@ class KernelLister {
 
   void add_template(const clang::FunctionTemplateDecl& pattern) {
     if (!is_kernel(*pattern.getTemplatedDecl()) || !pattern.isThisDeclarationADefinition()) return;
-    std::string parameters;
-    for (const clang::NamedDecl* parameter : *pattern.getTemplateParameters()) {
-      parameters += (parameters.empty() ? "" : ", ") + parameter->getNameAsString();
-    }
-    templates_.push_back(name_of(pattern) + "<" + parameters + ">");
+    json::Array arguments;
+    for (const clang::NamedDecl* argument : *pattern.getTemplateParameters())
+      arguments.push_back(describe_template_argument(*argument));
+    templates_.push_back(json::Object{{"name", name_of(pattern)},
+                                      {"arguments", std::move(arguments)},
+                                      {"parameters", describe_parameters(*pattern.getTemplatedDecl())}});
     for (const clang::FunctionDecl* instance : pattern.specializations()) add(*instance, false);
+  }
+
+  json::Object describe_template_argument(const clang::NamedDecl& argument) const {
+    json::Object about{
+        {"name", argument.getNameAsString()}, {"kind", "other"}, {"optional", argument.isParameterPack()}};
+    if (const auto* type = dyn_cast<clang::TemplateTypeParmDecl>(&argument)) {
+      about["kind"] = "type";
+      if (type->hasDefaultArgument()) about["optional"] = true;
+    } else if (const auto* value = dyn_cast<clang::NonTypeTemplateParmDecl>(&argument)) {
+      about["kind"] = value->getType()->isBooleanType() ? "bool" : "integer";
+      if (value->hasDefaultArgument()) about["optional"] = true;
+      const clang::EnumDecl* choices = value->getType()->getAsEnumDecl();
+      if (choices != nullptr && !choices->enumerators().empty()) {
+        about["kind"] = "enum";
+        about["example"] = name_of(**choices->enumerator_begin());
+      }
+    }
+    return about;
+  }
+
+  json::Array describe_parameters(const clang::FunctionDecl& function) const {
+    json::Array parameters;
+    for (const clang::ParmVarDecl* parameter : function.parameters())
+      parameters.push_back(describe(parameter->getType(), parameter->getNameAsString(), 0));
+    return parameters;
   }
 
   void add(const clang::FunctionDecl& declared, bool is_requested) {
     const clang::FunctionDecl* function = declared.getDefinition();
     if (function == nullptr || !is_kernel(*function) || (!seen_.insert(function).second && !is_requested)) return;
-    json::Array parameters;
-    for (const clang::ParmVarDecl* parameter : function->parameters()) {
-      parameters.push_back(describe(parameter->getType(), parameter->getNameAsString(), 0));
-    }
     kernels_.push_back(json::Object{{"name", name_of(*function)},
                                     {"symbol", symbol_of(*function)},
                                     {"requested", is_requested},
                                     {"most_threads", launch_bound(*function)},
-                                    {"parameters", std::move(parameters)}});
+                                    {"parameters", describe_parameters(*function)}});
   }
 
   std::string name_of(const clang::NamedDecl& declaration) const {
@@ -133,7 +155,7 @@ class KernelLister {
   json::Object describe(clang::QualType written, const std::string& name, int64_t offset,
                         bool follow_pointers = true) const {
     const clang::QualType type = written.getCanonicalType();
-    const bool has_size = !type->isIncompleteType() && !type->isFunctionType();
+    const bool has_size = !type->isDependentType() && !type->isIncompleteType() && !type->isFunctionType();
     json::Object about{{"name", name},
                        {"offset", offset},
                        {"spelling", type.getUnqualifiedType().getAsString(policy_)},

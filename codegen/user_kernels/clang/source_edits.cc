@@ -31,6 +31,10 @@ SourceEdits::Place SourceEdits::place_of(clang::SourceLocation token) const {
 
 SourceEdits::Line SourceEdits::line_of(clang::SourceLocation token) const {
   if (!is_users(token)) token = sources_.getExpansionLoc(token);
+  // A PyTorch extension's files are written into the unit, under their own names.
+  const clang::PresumedLoc marked = sources_.getPresumedLoc(sources_.getSpellingLoc(token));
+  if (place_of(token).first.empty() && marked.isValid() && marked.getFilename()[0] == '/')
+    return {marked.getFilename(), marked.getLine()};
   return {place_of(token).first, sources_.getSpellingLineNumber(token)};
 }
 

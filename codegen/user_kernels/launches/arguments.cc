@@ -148,8 +148,24 @@ class ArgumentChecker {
     map.setting->expect(!map.fill_with_nan || is_float(dtype), "a map of integers cannot be filled with NaN");
   }
 
+  Operand as_accessor(const Pair& pair) const {
+    const Operand& tensor = pair.operand;
+    const size_t rank = pair.parameter.fields[1].fields.size();
+    expect(tensor.shape.size() == rank && tensor.value == 0, pair,
+           fmt::format("; it takes a whole tensor of rank {}", rank));
+    Operand accessor{.kind = Operand::Kind::kStruct, .setting = tensor.setting, .fields = {tensor}};
+    for (const std::vector<Expr>* numbers : {&tensor.shape, &tensor.strides}) {
+      Operand& list = accessor.fields.emplace_back(Operand{.kind = Operand::Kind::kStruct, .setting = tensor.setting});
+      for (const Expr& number : *numbers)
+        list.fields.push_back({.setting = tensor.setting, .name = format_as(number), .value = number});
+    }
+    return accessor;
+  }
+
   void add_fields(const Pair& pair, int start, argument::Struct& whole) {
     const auto& [parameter, operand, path] = pair;
+    if (parameter.is_accessor && operand.kind == Operand::Kind::kBuffer)
+      return add_fields({parameter, as_accessor(pair), path}, start, whole);
     expect(operand.kind == Operand::Kind::kStruct && operand.fields.size() == parameter.fields.size(), pair,
            fmt::format("; it has {} bytes, with the fields [{}]", parameter.bytes, describe(parameter.fields)));
     if (operand.fields_are_named)

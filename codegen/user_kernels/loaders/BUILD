@@ -10,6 +10,7 @@ cc_library(
     ],
     deps = [
         "//codegen/user_kernels/binaries",
+        "//codegen/user_kernels/extensions",
         "//codegen/user_kernels/plan_file",
         "//device_overrides:registry",
         "//device_overrides:user_kernels",

@@ -3,6 +3,7 @@
 
 #include "codegen/support/json.h"
 #include "codegen/support/text.h"
+#include "codegen/user_kernels/extensions/extension.h"
 #include "codegen/user_kernels/loaders/user_kernel.h"
 
 namespace ingot {
@@ -54,7 +55,22 @@ Parameter read_parameter(const Json& type) {
   parameter.spelling = replace_all(replace_all(spelling, " *", "*"), "*__restrict", "*");
   parameter.bytes = type.at("bytes");
   parameter.offset = type.at("offset");
+  parameter.is_accessor = spelling.starts_with("at::GenericPackedTensorAccessor<") && parameter.fields.size() == 3;
+  // An accessor's elements are never const, so by custom it is itself.
+  if (parameter.is_accessor && type.at("const")) parameter.fields[0].use = Parameter::Use::kUnknown;
   return parameter;
+}
+
+KernelTemplate read_template(const Json& pattern) {
+  KernelTemplate found{.name = pattern.at("name")};
+  for (const Json& each : pattern.at("arguments"))
+    found.arguments.push_back({each.at("name"), each.at("kind"), each.value("example", ""), each.at("optional")});
+  for (const Json& parameter : pattern.at("parameters")) found.signature.push_back(read_parameter(parameter));
+  return found;
+}
+
+std::string as_lines(const std::vector<std::string>& items) {
+  return join(items, "", [](const std::string& item) { return "\n  " + item; });
 }
 
 const Setting& source_of(const KernelRequest& request) {
@@ -77,23 +93,26 @@ Unit unit_of(const KernelRequest& request) {
   return unit;
 }
 
-std::vector<UserKernel> choose(SourceListing listing, const KernelRequest& request, const std::string& wanted) {
+std::vector<UserKernel> choose(const SourceListing& listing, const KernelRequest& request, const std::string& wanted) {
   if (listing.requested) return {*listing.requested};
   const Setting* entry = request.kernel.find("entry");
   const Setting& where = entry != nullptr ? *entry : source_of(request);
-  if (entry == nullptr && listing.kernels.size() == 1 && listing.templates.empty()) return listing.kernels;
-  std::vector<std::string> names = listing.templates;
+  if (entry == nullptr && listing.kernels.size() == 1 && listing.templates.empty() && listing.left_out.empty())
+    return listing.kernels;
+  std::vector<std::string> names;
   std::vector<UserKernel> chosen;
   for (const UserKernel& kernel : listing.kernels) {
     names.push_back(kernel.name);
     if (kernel.limits.symbol == wanted || names_function(wanted, kernel.name)) chosen.push_back(kernel);
   }
   if (!chosen.empty()) return chosen;
-  for (const std::string& pattern : listing.templates) {
+  for (const KernelTemplate& each : listing.templates) {
+    const std::string& pattern = names.emplace_back(each.pattern());
     where.expect(!names_function(wanted, pattern), "'{}' is a template; give its arguments, as in entry = \"{}\"",
                  wanted, pattern);
   }
-  where.refuse("{} has no kernel '{}'{}", source_of(request).text(), wanted, suggestion(wanted, names));
+  where.refuse("{} has no kernel '{}'{}{}", source_of(request).text(), wanted,
+               listing.left_out.empty() ? suggestion(wanted, names) : "", as_lines(listing.left_out));
 }
 
 // The two compilers give a kernel with internal linkage different symbols, which demangle alike.
@@ -120,10 +139,33 @@ std::string include_line(const Path& file) {
   return fmt::format("#include \"{}\"\n", path);
 }
 
-SourceListing list_source_kernels(const UserSource& source) {
+std::string KernelTemplate::pattern() const {
+  return name + "<" + join(arguments, ", ", [](const Argument& argument) { return argument.name; }) + ">";
+}
+
+SourceListing list_source_kernels(const Unit& unit, const Path& file, const std::string& wanted, const Target& target,
+                                  Toolbox& toolbox) {
+  const PreparedSource prepared = prepare_source(unit);
+  // Taking a template's address makes both compilers instantiate it.
+  const std::string instance =
+      wanted.find('<') == std::string::npos ? "" : fmt::format("auto* ingot_instance = &{};\n", wanted);
+  UserSource source;
+  try {
+    source = target.device->user_kernels().read_source(prepared.unit, file, instance, target, toolbox);
+  } catch (const UserError& error) {
+    if (!prepared.is_extension) throw;
+    fail(
+        "{}\nThis extension is read without its host code, and with stand-ins for PyTorch's headers. Cut or rewrite "
+        "the "
+        "lines above.{}",
+        trimmed(error.what()), as_lines(prepared.left_out));
+  }
   const Json found = parse_json(source.listing, "the output of ingot-clang");
-  SourceListing listing;
-  for (const Json& pattern : found.at("templates")) listing.templates.push_back(pattern);
+  SourceListing listing{.left_out = prepared.left_out};
+  listing.build = [build = source.build](const UserKernel& kernel) {
+    return build(kernel.name, join(kernel.signature, ", ", [](const Parameter& each) { return each.spelling; }));
+  };
+  for (const Json& pattern : found.at("templates")) listing.templates.push_back(read_template(pattern));
   for (const Json& each : found.at("kernels")) {
     UserKernel kernel{.name = each.at("name"),
                       .limits = {.symbol = each.at("symbol"), .most_threads = each.at("most_threads")}};
@@ -137,16 +179,12 @@ SourceListing list_source_kernels(const UserSource& source) {
 std::vector<UserKernel> load_source_kernels(const KernelRequest& request) {
   const Setting& path = source_of(request);
   const std::string wanted = request.entry();
-  // Taking a template's address makes both compilers instantiate it.
-  const std::string instance =
-      wanted.find('<') == std::string::npos ? "" : fmt::format("auto* ingot_instance = &{};\n", wanted);
   return path.blame([&] {
-    const UserSource source = request.target.device->user_kernels().read_source(unit_of(request), path.text(), instance,
-                                                                                request.target, request.toolbox);
-    std::vector<UserKernel> kernels = choose(list_source_kernels(source), request, wanted);
+    const SourceListing listing =
+        list_source_kernels(unit_of(request), path.text(), wanted, request.target, request.toolbox);
+    std::vector<UserKernel> kernels = choose(listing, request, wanted);
     for (UserKernel& kernel : kernels) {
-      const KernelCode code = source.build(
-          kernel.name, join(kernel.signature, ", ", [](const Parameter& parameter) { return parameter.spelling; }));
+      const KernelCode code = listing.build(kernel);
       kernel.source = code.source;
       if (!code.source) take_from_binary(kernel, code.binary, request.target, path);
     }

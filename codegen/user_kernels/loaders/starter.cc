@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "codegen/support/text.h"
-#include "codegen/user_kernels/loaders/user_kernel.h"
+#include "codegen/user_kernels/extensions/extension.h"
+#include "codegen/user_kernels/loaders/instances.h"
 #include "device_overrides/registry.h"
 
 namespace ingot {
@@ -17,9 +18,7 @@ Unit unit_of(const Path& file, const Target& target) {
 }
 
 SourceListing list_kernels(const Path& file, const Target& target, Toolbox& toolbox) {
-  if (is_source_file(file))
-    return list_source_kernels(
-        target.device->user_kernels().read_source(unit_of(file, target), file, "", target, toolbox));
+  if (is_source_file(file)) return list_source_kernels(unit_of(file, target), file, "", target, toolbox);
   const std::string binary = binary_for(file, target, toolbox);
   SourceListing listing;
   for (const BinaryKernel& kernel : binaries_of(target).kernels_in(binary))
@@ -66,6 +65,7 @@ class Declarations {
     const bool is_named = is_identifier(parameter.name) && names_.insert(parameter.name).second;
     const std::string name = is_named ? parameter.name : fmt::format("arg{}", ++unnamed_);
     const DType dtype = parameter.dtype.value_or(DType::kF32);
+    if (parameter.is_accessor) return accessor(parameter, name);
     switch (parameter.kind) {
       case Parameter::Kind::kStruct:
         return "[" + join(parameter.fields, ", ", [&](const Parameter& field) { return argument(field); }) + "]";
@@ -87,6 +87,15 @@ class Declarations {
   std::string outputs;
 
  private:
+  std::string accessor(const Parameter& parameter, const std::string& name) {
+    const Parameter& data = parameter.fields[0];
+    std::string axes = "n";
+    for (size_t axis = 1; axis < parameter.fields[1].fields.size(); ++axis) axes += ", n";
+    (data.use == Parameter::Use::kWrites ? outputs : inputs) +=
+        fmt::format("{} = \"{}[{}]\"\n", name, data.dtype.value_or(DType::kF32), axes);
+    return '"' + name + '"';
+  }
+
   std::set<std::string> names_ = {"n", "null"};
   int unnamed_ = 0;
 };
@@ -120,6 +129,23 @@ std::string plan_for(UserKernel kernel, const Path& file, bool is_overloaded) {
   return out.text();
 }
 
+// The first guess that compiles; failing that, a plan whose entry is left to be filled in.
+std::string plan_for(const KernelTemplate& kernel, const Path& file, const Target& target, Toolbox& toolbox) {
+  for (const std::string& instance : guess_instances(kernel)) {
+    try {
+      const SourceListing listing = list_source_kernels(unit_of(file, target), file, instance, target, toolbox);
+      if (!listing.requested) continue;
+      UserKernel found = *listing.requested;
+      listing.build(found);
+      found.name = instance;
+      return "# The template's arguments in the entry are guesses.\n" + plan_for(found, file, false);
+    } catch (const UserError&) {  // NOLINT(bugprone-empty-catch): the next guess may do.
+    }
+  }
+  return "# No guess at the template's arguments compiles: put the real ones in the entry.\n" +
+         plan_for(UserKernel{kernel.pattern(), kernel.signature}, file, false);
+}
+
 }  // namespace
 
 const DeviceOpOverrides& retargeting_device() {
@@ -131,16 +157,18 @@ const DeviceOpOverrides& retargeting_device() {
 
 std::string starter_plan(const Path& file, const Target& target, Toolbox& toolbox) {
   const SourceListing listing = list_kernels(file, target, toolbox);
-  require(!listing.kernels.empty() || !listing.templates.empty(), "{} has no kernels", file.string());
+  require(!listing.kernels.empty() || !listing.templates.empty(), "{} has no kernels{}", file.string(),
+          join(listing.left_out, "", [](const std::string& reason) { return "\n  " + reason; }));
   std::string text = fmt::format("# The kernels in {}, for {}:\n", to_comment(file.filename().string()), target.name);
   for (const UserKernel& kernel : listing.kernels) {
     text +=
         fmt::format("#   {}({})\n#     symbol {}{}\n", to_comment(kernel.name), to_comment(describe(kernel.signature)),
                     to_comment(kernel.limits.symbol), describe_limits(kernel.limits));
   }
-  for (const std::string& pattern : listing.templates)
-    text += fmt::format("#   {}, a template: give its arguments in the entry\n", pattern);
-  if (listing.kernels.empty()) return text;
+  for (const KernelTemplate& kernel : listing.templates)
+    text += fmt::format("#   {}, a template: give its arguments in the entry\n", kernel.pattern());
+  for (const std::string& reason : listing.left_out) text += fmt::format("#   {}\n", to_comment(reason));
+  if (listing.kernels.empty()) return text + "\n" + plan_for(listing.templates[0], file, target, toolbox);
   const UserKernel& first = listing.kernels[0];
   return text + "\n" + plan_for(first, file, std::ranges::count(listing.kernels, first.name, &UserKernel::name) > 1);
 }
@@ -149,7 +177,11 @@ std::string retargeted_text(const Path& file, const Target& target, Toolbox& too
   const UserKernelOverrides& kernels = target.device->user_kernels();
   require(kernels.source_format().retargets, "--retargeted needs a {} target, not {}", retargeting_device().name(),
           target.name);
-  const std::map<Path, std::string> replaced = kernels.retargeted_files(unit_of(file, target), target, toolbox);
+  const PreparedSource prepared = prepare_source(unit_of(file, target));
+  std::map<Path, std::string> replaced = kernels.retargeted_files(prepared.unit, target, toolbox);
+  // An extension's files are within the unit, whose own text has no path.
+  if (prepared.is_extension) replaced[file] = replaced.at({});
+  replaced.erase(Path());
   if (replaced.empty())
     return fmt::format("// Nothing in {} changes for {}.\n", to_comment(file.string()), target.name);
   return join(replaced, "\n", [](const auto& changed) {

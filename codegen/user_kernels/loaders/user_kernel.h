@@ -56,12 +56,33 @@ UserKernel kernel_in_binary(const BinaryKernel& found, const std::string& binary
 // Refuses a signature that the binary's own table of parameters contradicts. It gives opaque parameters their sizes.
 void check_against_binary(UserKernel& kernel, const Setting& where);
 
+struct KernelTemplate {
+  struct Argument {
+    std::string name;
+    std::string kind;     // "type", "bool", "integer", "enum" or "other".
+    std::string example;  // An enum's first value.
+    bool is_optional;
+  };
+
+  std::string name;
+  std::vector<Argument> arguments;
+  Signature signature;  // As far as it is known without the arguments.
+
+  // As in "scale<T, N>".
+  std::string pattern() const;
+};
+
 struct SourceListing {
   std::vector<UserKernel> kernels;
-  std::vector<std::string> templates;
+  std::vector<KernelTemplate> templates;
   std::optional<UserKernel> requested;
+  std::vector<std::string> left_out;  // Of a PyTorch extension's device code, and why.
+  // Gives one of the kernels its code.
+  std::function<KernelCode(const UserKernel&)> build;
 };
-SourceListing list_source_kernels(const UserSource& source);
+// `unit` includes `file`. If `wanted` has template arguments, that instance is made, and is `requested`.
+SourceListing list_source_kernels(const Unit& unit, const Path& file, const std::string& wanted, const Target& target,
+                                  Toolbox& toolbox);
 // The line that brings a user's file into a unit.
 std::string include_line(const Path& file);
 

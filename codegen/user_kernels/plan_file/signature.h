@@ -29,6 +29,7 @@ struct Parameter {
   int multiple_of = 1;
   bool has_32_bit_offsets = false;  // The kernel assumes that the tensor has less than 2 GiB.
   std::vector<Parameter> fields;
+  bool is_accessor = false;  // PyTorch's struct of a pointer, sizes and strides, for which a tensor may stand.
 };
 
 using Signature = std::vector<Parameter>;
