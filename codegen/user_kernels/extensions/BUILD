@@ -7,7 +7,7 @@ cc_library(
     visibility = ["//codegen/user_kernels/loaders:__pkg__"],
     deps = [
         ":torch_files",
-        "//device_overrides:user_kernels",
+        "//codegen/user_kernels/toolbox",
     ],
 )
 

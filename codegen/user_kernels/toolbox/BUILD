@@ -4,7 +4,7 @@ cc_library(
     name = "toolbox",
     srcs = ["toolbox.cc"],
     hdrs = ["toolbox.h"],
-    visibility = ["//device_overrides:__subpackages__"],
+    visibility = ["//codegen/user_kernels/extensions:__pkg__", "//device_overrides:__subpackages__"],
     deps = [
         ":script_files",
         "//codegen/toolchain",
