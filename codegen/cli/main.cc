@@ -35,8 +35,21 @@ void add_model_options(CLI::App& parser, ModelOptions& options) {
   parser
       .add_option_function<std::string>(
           "--keep-f32", [&options](const std::string& glob) { options.keep_f32.push_back(glob); },
-          "Exempt the layers that match this glob from --dtype; repeat it for more")
+          "Exempt the layers that match this glob from --dtype and --quantize; repeat it for more")
       ->trigger_on_parse();
+  parser.add_option("--quantize", options.quantize, "Round the weights of matrix products, and keep them packed")
+      ->check(CLI::IsMember({"int4", "int8", "fp8"}));
+  parser
+      .add_option_function<std::string>(
+          "--no-quantize", [&options](const std::string& glob) { options.no_quantize.push_back(glob); },
+          "Exempt the layers that match this glob from --quantize alone; repeat it for more")
+      ->trigger_on_parse();
+  parser.add_option("--kv-dtype", options.kv_dtype, "The type of a language model's cache")
+      ->check(CLI::IsMember({"fp8"}));
+  parser
+      .add_option("--adapter", options.adapters,
+                  "NAME=FOLDER: a PEFT LoRA that a language model's requests may choose; repeat it for more")
+      ->allow_extra_args(false);
   parser.add_flag("--tf32", options.tf32,
                   "Let float32 matrix products round their operands to tf32 on NVIDIA's tensor cores");
   parser.add_option("--size", options.sizes, "NAME=MIN:MAX bounds a size that depends on data; repeat it for more")
@@ -176,7 +189,10 @@ void add_pack(CLI::App& app) {
   const auto [parser, options] =
       add_command(app, "pack", "Turn a checkpoint into new weights for a bundle", pack_command);
   parser->add_option("bundle", options->bundle, "The bundle's folder")->required();
-  parser->add_option("checkpoint", options->checkpoints, "A safetensors file, its shards, an .npz or an .onnx")
+  parser
+      ->add_option(
+          "checkpoint", options->checkpoints,
+          "A safetensors file, its shards or their folder, an .npz or an .onnx; a PEFT LoRA's folder is merged in")
       ->required();
   parser->add_option("-o,--output", options->output, "The weights file to write")->required();
   parser->add_option("--prefix", options->prefix, "Read only the tensors whose names start so");

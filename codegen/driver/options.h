@@ -12,6 +12,10 @@ struct ModelOptions {
   std::optional<std::string> name;
   std::optional<std::string> dtype;
   std::vector<std::string> keep_f32;
+  std::optional<std::string> quantize;
+  std::vector<std::string> no_quantize;
+  std::optional<std::string> kv_dtype;
+  std::vector<std::string> adapters;
   std::vector<std::string> sizes;  // NAME=MIN:MAX or NAME=N.
   std::optional<std::string> tuning;
   bool no_fusion = false;

@@ -59,6 +59,9 @@ void RequestLine::read_field(const std::string& name, const Json& value, int voc
     require(value.is_number_integer(), "seed must be a whole number of up to 64 bits");
     request_.has_seed = 1;
     request_.seed = value.get<uint64_t>();
+  } else if (name == "adapter") {
+    require(value.is_string(), "adapter must be a name");
+    request_.adapter = (adapter_ = value.get<std::string>()).c_str();
   } else if (name == "tokens") {
     tokens_ = token_list(value, name);
     request_.tokens = tokens_.data();

@@ -23,6 +23,7 @@ class RequestLine {
   std::vector<int32_t> tokens_;
   std::vector<int32_t> stop_tokens_;
   std::vector<uint32_t> allowed_;
+  std::string adapter_;
 };
 
 }  // namespace ingot

@@ -7,6 +7,7 @@
 #include "codegen/frontends/checkpoint/import.h"
 #include "codegen/frontends/onnx/import.h"
 #include "codegen/frontends/pt2/import.h"
+#include "codegen/graph/packed.h"
 #include "codegen/shape/parse.h"
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
@@ -114,6 +115,36 @@ Graph with_bounds(const Graph& graph, const SizeRanges& sizes, std::set<std::str
   return pad_to_bounds(graph, bounds);
 }
 
+void check_flags(const ModelOptions& options, bool generates) {
+  require(options.dtype || options.quantize || options.keep_f32.empty(),
+          "--keep-f32 exempts layers from --dtype or --quantize, which is not given");
+  require(options.quantize || options.no_quantize.empty(),
+          "--no-quantize exempts layers from --quantize, which is not given");
+  require(!generates || options.quantize || options.keep_f32.empty(),
+          "a language model's folder takes --dtype whole, with no --keep-f32");
+  require(generates || options.dtype != "f32",
+          "--dtype f32 is for a language model's folder; an export keeps its types");
+  require(generates || (!options.kv_dtype && options.adapters.empty()),
+          "--kv-dtype and --adapter are for a language model's folder");
+}
+
+void require_layers(const char* flag, const std::vector<std::string>& globs, const std::vector<NamedGraph>& entries) {
+  for (const std::string& glob : globs) {
+    const auto has_it = [&](const NamedGraph& entry) {
+      return std::ranges::any_of(entry.graph.nodes, [&](const Node& node) { return is_named(node, {glob}); });
+    };
+    require(std::ranges::any_of(entries, has_it), "{} '{}' matches no layer; `ingot inspect` lists them", flag, glob);
+  }
+}
+
+std::optional<Quantizing> quantizing_of(const ModelOptions& options) {
+  if (!options.quantize) return std::nullopt;
+  Quantizing quantizing{options.quantize == "int4" ? Code::kU4 : (options.quantize == "int8" ? Code::kI8 : Code::kE4M3),
+                        options.no_quantize};
+  quantizing.exempt.insert(quantizing.exempt.end(), options.keep_f32.begin(), options.keep_f32.end());
+  return quantizing;
+}
+
 }  // namespace
 
 void print_warnings(const std::vector<std::string>& warnings) {
@@ -127,17 +158,15 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
   const std::vector<EntryFile> files = parse_entries(inputs);
   const std::string name = to_identifier(options.name.value_or(files.size() > 1 ? "model" : files[0].stem()));
   require(name == options.name.value_or(name), "--name must be a C identifier, such as {}", name);
-  require(options.dtype || options.keep_f32.empty(), "--keep-f32 exempts layers from --dtype, which is not given");
   const bool generates = std::ranges::any_of(files, [](const EntryFile& one) { return is_checkpoint(one.file); });
   require(!generates || files.size() == 1, "a language model's folder cannot be one of several entries");
-  require(!generates || options.keep_f32.empty(), "a language model's folder takes --dtype whole, with no --keep-f32");
-  require(generates || options.dtype != "f32",
-          "--dtype f32 is for a language model's folder; an export keeps its types");
+  check_flags(options, generates);
   Toolbox toolbox(compilers, runtime_files());
   for (const auto& [entry, file] : files) {
     if (strcasecmp(file.extension().c_str(), ".toml") != 0) continue;
-    require(!options.dtype && options.kernels.empty() && options.sizes.empty() && files.size() == 1,
-            "--dtype, --kernels, --size and several entries are for models, and {} is a plan", file.string());
+    require(
+        !options.dtype && !options.quantize && options.kernels.empty() && options.sizes.empty() && files.size() == 1,
+        "--dtype, --quantize, --kernels, --size and several entries are for models, and {} is a plan", file.string());
     if (options.tuning) print_warnings({*options.tuning + " has no effect: a plan's own kernels are not tuned"});
     Translation result = translate_plan(file, name, targets, toolbox);
     result.bundle.entries[0].name = entry;
@@ -151,9 +180,12 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
   std::set<std::string> used_sizes;
   for (const auto& [entry, file] : files) {
     const ImportedModel model =
-        generates ? import_checkpoint(file, options.dtype, user_operators) : import_file(file, sizes, user_operators);
+        generates
+            ? import_checkpoint(file, {options.dtype, options.kv_dtype.has_value(), options.adapters}, user_operators)
+            : import_file(file, sizes, user_operators);
     if (const auto& facts = model.language_model) {
-      result.bundle.language_model = {facts->vocabulary_size, facts->context_length, facts->stop_tokens};
+      result.bundle.language_model = {facts->vocabulary_size, facts->context_length, facts->stop_tokens,
+                                      facts->adapters};
       result.text_files = facts->text_files;
     }
     used_sizes.insert(model.set_sizes.begin(), model.set_sizes.end());
@@ -169,7 +201,14 @@ Translation translate(const std::vector<std::string>& inputs, const ModelOptions
   std::optional<Narrowing> narrowing;
   if (const auto half = generates ? std::nullopt : parse_dtype(options.dtype.value_or("")))
     narrowing = {*half, options.keep_f32};
-  result.graphs = prepare_entries(std::move(graphs), narrowing);
+  require_layers("--keep-f32", options.keep_f32, graphs);
+  require_layers("--no-quantize", options.no_quantize, graphs);
+  result.graphs = prepare_entries(std::move(graphs), narrowing, quantizing_of(options));
+  const auto packs = [](const Node& node) {
+    return node.is<op::Coding>() && node.as<op::Coding>()->kind == op::Coding::kCodes;
+  };
+  if (options.quantize && std::ranges::none_of(result.graphs.weights.nodes, packs))
+    print_warnings({"--quantize found nothing to round: it takes the float weights of matrix products"});
   result.bundle.weights = layout_of(result.graphs.weights);
   for (const auto& [layer, reason] : result.graphs.kept_float) result.bundle.kept_float.emplace_back(layer, reason);
   for (size_t i = 0; i < files.size(); ++i) {

@@ -23,6 +23,7 @@ struct LanguageModel {
   int64_t vocabulary_size;
   int64_t context_length;
   std::vector<int64_t> stop_tokens;
+  std::vector<std::string> adapters;
 };
 
 // All that a bundle is made from.

@@ -62,6 +62,7 @@ Json describe_writes(const Plan& plan, const Launch& launch) {
 // Of the rate for 16-bit products.
 double share_of_peak(Arithmetic arithmetic, const Target& target) {
   if (arithmetic == Arithmetic::kScalar) return target.scalar_share_of_peak;
+  if (arithmetic == Arithmetic::kBytes) return 2;
   return arithmetic == Arithmetic::kTf32 ? 0.5 : 1;
 }
 
@@ -137,6 +138,7 @@ std::string emit_manifest(const Bundle& bundle, const std::vector<std::string>& 
     manifest["generation"] = {{"vocabulary_size", model->vocabulary_size},
                               {"context_length", model->context_length},
                               {"stop_tokens", model->stop_tokens},
+                              {"adapters", model->adapters},
                               {"token_bytes", cached_token_bytes(bundle.plans()[0])}};
   }
   manifest.update(describe_entry(bundle.entries[0]));

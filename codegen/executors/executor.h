@@ -16,6 +16,8 @@ class Executor {
 
   virtual std::string name() const = 0;
   virtual bool handles(const Node& node) const = 0;
+  // Whether the node's operands are of the kind that it is for. If not, it is passed over with no reason given.
+  virtual bool suits(const Graph& /*graph*/, const Node& /*node*/) const { return true; }
   // Why it cannot take a node that it handles; nothing if it can.
   virtual std::optional<std::string> check(const Graph& /*graph*/, NodeId /*id*/, const Target& /*target*/) const {
     return std::nullopt;

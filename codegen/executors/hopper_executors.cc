@@ -40,9 +40,13 @@ class HopperGemm : public HopperExecutor {
   bool handles(const Node& node) const override { return node.is<op::Matmul>(); }
 
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
-    if (Reason reason = check_tensor_cores(graph, id, target)) return reason;
     const Contraction contraction = contraction_of(graph, id);
     const Expr depth = contraction.depth;
+    if (const Node& b = graph[node_of(contraction.b)]; b.is<op::Packed>() && target.has_wgmma) {
+      if (!contraction.bytes || !has_one_group(b)) return "it widens no packed weights, and has no scales within a row";
+      return check_row_length(depth, "the depth", 16);
+    }
+    if (Reason reason = check_tensor_cores(graph, id, target)) return reason;
     if (depth.range().low < 1) return fmt::format("the depth {} may be 0", depth);
     if (Reason reason = check_row_length(depth, "the depth", chunk_elements(contraction.operands))) return reason;
     return is_view_of_windows(graph, contraction.a) ? Reason("TMA cannot read its windows in place") : std::nullopt;
@@ -50,7 +54,9 @@ class HopperGemm : public HopperExecutor {
 
   std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
     const Contraction contraction = contraction_of(graph, id);
-    return {tile_holder(graph, contraction.a), tile_holder(graph, contraction.b)};
+    std::vector<NodeId> nodes = {tile_holder(graph, contraction.a), tile_holder(graph, contraction.b)};
+    if (contraction.bytes) nodes.push_back(dense_holder(graph, graph[node_of(contraction.b)].inputs[1]));
+    return nodes;
   }
 
   int epilogue_reach(const Node& node) const override {
@@ -73,6 +79,42 @@ class HopperConv final : public HopperGemm {
     if (Reason reason = check_windows(std::get<operand::Windows>(contraction.a))) return reason;
     return check_row_length(contraction.tap_depth(), "a group's width", chunk_elements(contraction.operands));
   }
+};
+
+class HopperSwappedGemm final : public Executor {
+ public:
+  std::string name() const override { return "hopper_swapped_gemm"; }
+  bool handles(const Node& node) const override { return is_product(node); }
+  bool suits(const Graph& graph, const Node& node) const override {
+    return node.is<op::GroupedMatmul>() || graph[node.inputs[1]].is<op::Packed>();
+  }
+
+  Reason check(const Graph& graph, NodeId id, const Target& target) const override {
+    if (!target.has_wgmma) return fmt::format("{} has no wgmma", target.name);
+    const Contraction contraction = contraction_of(graph, id);
+    const Node& b = graph[node_of(contraction.b)];
+    if (!is_half(contraction.operands))
+      return fmt::format("it takes f16 or bf16, not {}; see --dtype", contraction.operands);
+    const bool is_stored = b.is<op::Packed>() && graph[dense_holder(graph, b.inputs[0])].is<op::Weight>();
+    if (graph[id].shape.size() != 2 || (b.is<op::Packed>() && !is_stored))
+      return "it takes one stored weight, or a mixture's";
+    if (contraction.depth.constant() < 1 || !contraction.columns.constant()) return "its weights' shape is not fixed";
+    if (Reason reason = check_groups(b, contraction.bytes ? 128 : 32)) return reason;
+    if (graph[node_of(contraction.a)].is<op::Packed>() && !contraction.bytes) return "it widens only the weights";
+    if (is_stored && !has_one_group(b) && b.as<op::Packed>()->group % 64 != 0 && b.as<op::Packed>()->group != 32)
+      return "its groups do not line up with its steps";
+    if (Reason reason = check_row_length(contraction.columns, "the width", is_stored ? 16 : 8)) return reason;
+    return check_row_length(contraction.depth, "the depth", is_stored ? 16 : 8);
+  }
+
+  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
+    std::vector<NodeId> nodes = product_holders(graph, id, dense_holder);
+    nodes.front() = tile_holder(graph, contraction_of(graph, id).a);
+    return nodes;
+  }
+
+  int epilogue_reach(const Node& /*node*/) const override { return 2; }
+  void lower(const Lowering& lowering, const Group& group) const override { generate_swapped_gemm(lowering, group); }
 };
 
 class HopperAttention final : public HopperExecutor {
@@ -108,6 +150,8 @@ class HopperPagedAttention final : public Executor {
 
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (!target.has_wgmma) return fmt::format("{} has no wgmma", target.name);
+    if (byte_size(graph[graph[id].inputs[op::PagedAttention::kKeys]].dtype) == 1)
+      return "it cannot widen a cache of FP8";
     return check_half_attention(graph, id);
   }
 
@@ -128,9 +172,10 @@ Executors hopper_executors(bool tf32) {
   static const std::array gemm = {HopperGemm(false), HopperGemm(true)};
   static const std::array conv = {HopperConv(false), HopperConv(true)};
   static const std::array attention = {HopperAttention(false), HopperAttention(true)};
+  static const HopperSwappedGemm swapped;
   static const HopperPagedAttention paged;
   const size_t rounding = tf32 ? 1 : 0;
-  return {&gemm.at(rounding), &conv.at(rounding), &attention.at(rounding), &paged};
+  return {&gemm.at(rounding), &swapped, &conv.at(rounding), &attention.at(rounding), &paged};
 }
 
 }  // namespace ingot

@@ -3,6 +3,7 @@
 #include "codegen/executors/assemble.h"
 #include "codegen/executors/buffers.h"
 #include "codegen/executors/regions.h"
+#include "codegen/executors/round_inputs.h"
 #include "codegen/executors/rounding.h"
 #include "codegen/executors/size_limits.h"
 #include "codegen/graph/math/recurrence.h"
@@ -24,7 +25,7 @@ struct Offer {
 Offer offer(const Executors& executors, const Graph& graph, NodeId id, const Target& target) {
   Offer result;
   for (const Executor* executor : executors) {
-    if (!executor->handles(graph[id])) continue;
+    if (!executor->handles(graph[id]) || !executor->suits(graph, graph[id])) continue;
     const std::optional<std::string> reason = executor->check(graph, id, target);
     if (!reason) return {executor, result.declined};
     result.declined.push_back(executor->name() + ": " + *reason);
@@ -38,11 +39,11 @@ std::string summary(const Node& node) {
 
 bool is_heavy_for(const Target& target, const Graph& graph, const Node& node) {
   constexpr double kHeavyProducts = 5e8;
-  if (target.warp_matrices == WarpMatrices::none || !node.is<op::Matmul, op::Attention>()) return false;
+  if (target.warp_matrices == WarpMatrices::none || !node.is<op::Matmul, op::GroupedMatmul, op::Attention>())
+    return false;
   const Shape& right = graph[node.inputs[1]].shape;
   const auto example = [&](Expr size) { return static_cast<double>(example_value(size, graph.sizes)); };
-  return example(element_count(node.shape)) * example(node.is<op::Matmul>() ? right.back() : 2 * right[2]) >=
-         kHeavyProducts;
+  return example(element_count(node.shape)) * example(is_product(node) ? right.back() : 2 * right[2]) >= kHeavyProducts;
 }
 
 Graph decompose_unclaimed(const Graph& graph, const Executors& executors, Plan& plan) {
@@ -85,7 +86,7 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
   for (const Executors& family : {hopper_executors(options.tf32), warp_executors(options.tf32), portable_executors()})
     executors.insert(executors.end(), family.begin(), family.end());
   Plan plan{.target = target};
-  Graph graph = decompose_unclaimed(source, executors, plan);
+  Graph graph = decompose_unclaimed(target.has_wgmma ? round_inputs(source) : source, executors, plan);
   graph = assemble_concats(graph, choose_realized(graph, find_claims(graph, executors, target), options.fuse, {}));
   separate_roots(graph);
   plan.sizes = graph.sizes;

@@ -2,6 +2,7 @@
 #include "codegen/executors/executor.h"
 #include "codegen/graph/layout.h"
 #include "codegen/kernels/attention/attention.h"
+#include "codegen/kernels/gemm/contraction.h"
 #include "codegen/kernels/gemm/depthwise_conv.h"
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/maps/maps.h"
@@ -26,6 +27,10 @@ class Portable : public Executor {
 class PortableGemm final : public Portable<op::Matmul> {
  public:
   PortableGemm() : Portable("portable_gemm", generate_portable_gemm) {}
+  bool handles(const Node& node) const override { return is_product(node); }
+  std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
+    return product_holders(graph, id);
+  }
   int epilogue_reach(const Node& node) const override { return provably_divisible(node.shape.back(), 2) ? 2 : 1; }
 };
 

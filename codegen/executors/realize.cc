@@ -29,7 +29,7 @@ bool is_transparent(const Graph& graph, const Node& node) {
 }
 
 bool rereads(const Graph& graph, const Node& reader, size_t operand) {
-  if (reader.is<op::Matmul, op::Attention, op::PagedAttention, op::Conv>()) return true;
+  if (is_product(reader) || reader.is<op::Attention, op::PagedAttention, op::Conv>()) return true;
   if (reader.region != graph[reader.inputs[operand]].region && graph.regions[reader.region].kind != Region::kIf)
     return true;
   if (!reader.is<op::View, op::Gather>() || operand != 0) return false;
@@ -107,7 +107,7 @@ std::vector<bool> choose_realized(const Graph& graph, const Claims& claims, bool
     const bool worth_keeping = !fuse || (shared && !cheap) || cost.operations > kMostInlinedOperations;
     if (node.is<op::Input, op::Weight, op::State, op::Reduce, op::Piece, op::Assembly, op::Carried, op::Next, op::Close,
                 op::Exit>() ||
-        (worth_keeping && own_cost(graph, node).operations > 0)) {
+        (worth_keeping && !node.is<op::Packed>() && own_cost(graph, node).operations > 0)) {
       realized[id] = true;
     }
     costs[id] = realized[id] ? kLoad : cost;

@@ -21,6 +21,14 @@ inline Reason check_row_length(Expr length, const char* what, int multiple = 8) 
   return fmt::format("{} {} is not a multiple of {}, so rows are not aligned to 16 bytes", what, length, multiple);
 }
 
+inline bool has_one_group(const Node& packed) { return packed.as<op::Packed>()->group == packed.shape.back(); }
+
+inline Reason check_groups(const Node& operand, int multiple) {
+  const auto* how = operand.as<op::Packed>();
+  if (how == nullptr || has_one_group(operand) || how->group % multiple == 0) return std::nullopt;
+  return fmt::format("its groups of {} are not a multiple of {}", how->group, multiple);
+}
+
 inline Reason check_attention_sizes(const Graph& graph, NodeId id) {
   const Shape& q = graph[graph[id].inputs[0]].shape;
   const Shape& v = graph[graph[id].inputs[2]].shape;

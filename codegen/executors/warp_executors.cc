@@ -1,5 +1,6 @@
 #include "codegen/executors/tensor_core_checks.h"
 #include "codegen/kernels/attention/attention.h"
+#include "codegen/kernels/gemm/contraction.h"
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/gemm/recurrence.h"
 #include "codegen/kernels/operands/chunks.h"
@@ -17,18 +18,19 @@ class WarpGemm final : public Executor {
   explicit WarpGemm(bool tf32) : tf32_(tf32) {}
 
   std::string name() const override { return "warp_gemm"; }
-  bool handles(const Node& node) const override { return node.is<op::Matmul>(); }
+  bool handles(const Node& node) const override { return is_product(node); }
 
   Reason check(const Graph& graph, NodeId id, const Target& target) const override {
     if (Reason reason = check_instructions(target)) return reason;
     const Node& left = graph[graph[id].inputs[0]];
     if (Reason reason = check_operand_type(graph, id, true)) return reason;
     if (left.shape.back() == 0) return "the depth is 0";
+    if (Reason reason = check_groups(graph[graph[id].inputs[1]], 8)) return reason;
     return check_row_length(left.shape.back(), "the depth", chunk_elements(left.dtype));
   }
 
   std::vector<NodeId> needs_in_memory(const Graph& graph, NodeId id) const override {
-    return {chunk_holder(graph, graph[id].inputs[0]), chunk_holder(graph, graph[id].inputs[1])};
+    return product_holders(graph, id, chunk_holder);
   }
 
   int epilogue_reach(const Node& node) const override { return provably_divisible(node.shape.back(), 8) ? 2 : 1; }

@@ -16,6 +16,7 @@ struct LanguageModelFacts {
   int64_t context_length;
   std::vector<int64_t> stop_tokens;
   std::vector<Path> text_files;  // Its configuration and tokenizer.
+  std::vector<std::string> adapters = {};
 };
 
 struct ImportedModel {

@@ -45,6 +45,14 @@ std::optional<size_t> innermost_passed_axis(Value source, const Shape& shape, co
   return axis + 1 < own.size() && shape[axis] != 1 ? std::optional(axis) : std::nullopt;
 }
 
+// A sort takes a pass for each byte, and the places that another sort gave, such as a token's experts, have few.
+Value with_short_keys(Value x) {
+  Value source = x;
+  while (source->is<op::View, op::Gather>()) source = source.input(0);
+  const int64_t count = source->is<op::ArgSort>() ? source.shape().back().range().high : INT64_MAX;
+  return count > INT16_MAX ? x : cast(x, count > UINT8_MAX + 1 ? DType::kI16 : DType::kU8);
+}
+
 }  // namespace
 
 Value add_node(Graph& graph, Op op, const Values& inputs, DType dtype, Shape shape) {
@@ -182,7 +190,7 @@ Value scan(Combine combine, Value x, size_t axis) {
 
 Value argsort(Value x, size_t axis, bool descending) {
   if (x.rank() == 0) return constant(*x.graph, DType::kI64, {}, int64_t{0});
-  const Value rows = move_axis(x, axis, x.rank() - 1);
+  const Value rows = move_axis(with_short_keys(x), axis, x.rank() - 1);
   return move_axis(add_node(*x.graph, op::ArgSort{descending}, {rows}, DType::kI64, rows.shape()), x.rank() - 1, axis);
 }
 

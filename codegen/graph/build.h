@@ -107,6 +107,7 @@ Value argsort(Value x, size_t axis, bool descending);
 
 // Contractions and composites; see graph.h for their layouts. matmul's leading axes broadcast.
 Value matmul(Value a, Value b);
+Value grouped_matmul(Value a, Value b, Value ends);
 Value softmax(Value x, size_t axis);
 Value attention(Value q, Value k, Value v, std::optional<Value> mask, op::Attention options);
 Value conv(Value x, Value weight, const op::Conv& options);

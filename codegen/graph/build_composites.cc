@@ -121,6 +121,14 @@ Value matmul(Value a, Value b) {
                   with_suffix(batch, {m, n}));
 }
 
+Value grouped_matmul(Value a, Value b, Value ends) {
+  require(a.rank() == 2 && b.rank() == 3 && b.size(0).constant() > 0 && a.dtype() == b.dtype(),
+          "it needs a matrix, and a fixed number of weights of the same type");
+  return add_node(*a.graph, op::GroupedMatmul{},
+                  {assume_shape(a, {a.size(0), b.size(2)}), b, assume_shape(cast(ends, DType::kI32), {b.size(0)})},
+                  a.dtype(), {a.size(0), b.size(1)});
+}
+
 Value softmax(Value x, size_t axis) {
   if (x.rank() == 0) return reshape(softmax(reshape(x, {1}), 0), {});
   const Value rows = move_axis(x, axis, x.rank() - 1);

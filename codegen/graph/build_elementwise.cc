@@ -4,6 +4,7 @@
 #include "codegen/graph/build.h"
 #include "codegen/graph/evaluate.h"
 #include "codegen/graph/layout.h"
+#include "codegen/graph/packed.h"
 #include "codegen/support/error.h"
 
 namespace ingot {
@@ -161,6 +162,7 @@ Value cast(Value x, DType dtype, bool saturate) {
   }
   if (const auto known = integer_formula(x); known && !is_half(dtype))
     return formula(*x.graph, dtype, x.shape(), *known);
+  if (const std::optional<Value> packed = packed_cast(x, dtype)) return *packed;
   const bool undoes_widening =
       x->is<op::Cast>() && is_half(dtype) && x.input(0).dtype() == dtype && is_float(x.dtype()) && !is_half(x.dtype());
   return undoes_widening ? x.input(0) : add_in_best_layout(op::Cast{saturate}, {x}, dtype);

@@ -4,6 +4,7 @@
 
 #include "codegen/graph/build.h"
 #include "codegen/graph/layout.h"
+#include "codegen/graph/packed.h"
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
 
@@ -114,6 +115,9 @@ Value view(Value x, Shape shape, Index index, Expr valid) {
   if (const auto* known = x->as<op::Formula>()) {
     const Expr composed = substitute(known->value, at);
     if (!has_outgrown({composed}, {known->value}, index)) return formula(graph, x.dtype(), shape, valid * composed);
+  }
+  if (x->is<op::Packed>() && valid == 1) {
+    if (const auto rows = packed_view(x, shape, index)) return *rows;
   }
   if (x->is<op::Concat>()) {
     if (const auto part = view_of_one_part(x, shape, index, valid)) return *part;
@@ -248,6 +252,7 @@ Value concat(const Values& all_parts, size_t axis) {
   if (parts.size() <= 1) return parts.empty() ? all_parts[0] : parts[0];
   Graph& graph = *parts[0].graph;
   if (const auto value = common_formula(parts, axis, shape)) return formula(graph, dtype, shape, *value);
+  if (const auto packed = packed_concat(parts, axis)) return *packed;
   if (const auto whole = common_view(parts, axis, shape)) return *whole;
   const auto count = [&](Value part) { return example_value(element_count(part.shape()), graph.sizes); };
   // Joining in the producers' layout lets them write their own slices.

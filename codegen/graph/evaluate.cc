@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "codegen/graph/packed.h"
 #include "codegen/support/error.h"
 
 namespace ingot {
@@ -98,6 +99,29 @@ Tensor evaluate_concat(const std::vector<Tensor>& parts, size_t axis, DType dtyp
   return {dtype, shape, Bytes(std::move(bytes))};
 }
 
+// Of two matrices, in float32. Only an adapter's low-rank product is ever worked out here, so the depth is small.
+Tensor evaluate_product(const Tensor& a, const Tensor& b) {
+  const auto floats = [](const Tensor& x) {
+    std::vector<float> values(element_count(x.shape));
+    std::ranges::copy(evaluate_cast(x, DType::kF32).bytes.view(), reinterpret_cast<char*>(values.data()));
+    return values;
+  };
+  const int64_t columns = b.shape[0];
+  const int64_t depth = b.shape[1];
+  const std::vector<float> left = floats(a);
+  const std::vector<float> right = floats(evaluate_strided(b.bytes, b.dtype, {depth, columns}, {1, depth}, 0));
+  std::string bytes;
+  bytes.reserve(a.shape[0] * columns * sizeof(float));
+  for (int64_t m = 0; m < a.shape[0]; ++m) {
+    std::vector<float> row(columns);
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t n = 0; n < columns; ++n) row[n] += left[m * depth + k] * right[k * columns + n];
+    }
+    bytes.append(reinterpret_cast<const char*>(row.data()), row.size() * sizeof(float));
+  }
+  return {DType::kF32, {a.shape[0], columns}, Bytes(std::move(bytes))};
+}
+
 }  // namespace
 
 Tensor evaluate_strided(const Bytes& storage, DType dtype, const Sizes& shape, const Sizes& strides, int64_t start) {
@@ -137,7 +161,8 @@ bool can_evaluate(const Node& node) {
     std::ranges::for_each(seen->index, check);
     check(seen->valid);
   }
-  return fixed && node.is<op::Weight, op::Constant, op::Formula, op::Elementwise, op::Cast, op::View, op::Concat>();
+  return fixed && node.is<op::Weight, op::Constant, op::Formula, op::Elementwise, op::Cast, op::View, op::Concat,
+                          op::Coding, op::Packed>();
 }
 
 Evaluator::Evaluator(const Graph& graph, StoredTensors stored, std::function<void(NodeId)> on_overflow)
@@ -182,6 +207,9 @@ Tensor Evaluator::compute(NodeId id, const std::vector<Tensor>& inputs) const {
   if (node.is<op::Cast>() && on_overflow_ && overflows(inputs[0], node.dtype)) on_overflow_(id);
   if (const auto* change = node.as<op::Cast>()) return evaluate_cast(inputs[0], node.dtype, change->saturate);
   if (const auto* parts = node.as<op::Concat>()) return evaluate_concat(inputs, parts->axis, node.dtype, shape);
+  if (node.is<op::Matmul>()) return evaluate_product(inputs[0], inputs[1]);
+  if (const auto* how = node.as<op::Coding>()) return evaluate_coding(*how, inputs, node.dtype, shape);
+  if (const auto* how = node.as<op::Packed>()) return evaluate_packed(*how, inputs, node.dtype, shape);
   if (const auto* known = node.as<op::Constant>()) {
     const Tensor one = scalar_tensor(known->value, node.dtype);
     return evaluate_strided(one.bytes, one.dtype, shape, Sizes(shape.size(), 0), 0);

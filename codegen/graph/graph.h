@@ -11,9 +11,14 @@
 #include "codegen/shape/shape.h"
 #include "codegen/support/tensor.h"
 
+namespace ingot_device {
+enum class Code : uint8_t;
+}
+
 namespace ingot {
 
 using NodeId = int;
+using ingot_device::Code;  // See runtime/shipped/kernels/codes.h.
 
 // kSpread, which only a Reduce takes, sums the squared distances from the mean.
 enum class Combine : uint8_t { kReplace, kSum, kProduct, kMax, kMin, kSpread, kArgMax, kArgMin };
@@ -121,6 +126,37 @@ struct ArgSort {
 // a[..., m, k] and b[..., n, k] give [..., m, n].
 struct Matmul {
   bool operator==(const Matmul&) const = default;
+};
+// a[m, k], b[groups, n, k] and ends[groups] give [m, n]. The rows up to each end take that group's weights, and the
+// last group takes all that are left.
+struct GroupedMatmul {
+  bool operator==(const GroupedMatmul&) const = default;
+};
+// An operand [..., n, k] that stays packed: (code - zero) * scale. Inputs: bytes [..., n, row], and scales and optional
+// zeros [..., n, groups]. Views and concatenations of its rows become those of its inputs; see packed.h.
+struct Packed {
+  Code code;
+  int64_t group;
+  int64_t zero = 0;  // Where there are no zeros.
+  // What it is multiplied with may be rounded to the same kind of code, where that is faster.
+  bool rounds_input = false;
+  bool operator==(const Packed&) const = default;
+};
+// Work along a weight's last axis that is only ever done at compile time.
+struct Coding {
+  enum Kind : uint8_t {
+    kBytes,   // The bytes of wider elements.
+    kSplit,   // A byte for each nibble, the low one first.
+    kJoin,    // Codes of 4 bits, into the layout of codes.h.
+    kOrder,   // The positions that sort keys, stably. With a group, so many must have each key from 0 on.
+    kSort,    // Into such an order, which is the second input.
+    kScales,  // These three round a float weight. The second also takes the scales, and the third the zeros too.
+    kZeros,
+    kCodes
+  } kind;
+  Code code = {};
+  int64_t group = 0;
+  bool operator==(const Coding&) const = default;
 };
 // One use of a user's plan, which is opaque. Its own value means nothing: each result is a Result that reads it.
 struct External {
@@ -237,11 +273,11 @@ struct Recurrence {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Weight, op::State, op::Constant, op::Formula, op::Elementwise, op::Cast, op::View,
-                 op::Concat, op::Piece, op::Assembly, op::Gather, op::Scatter, op::Reduce, op::Scan, op::ArgSort,
-                 op::Matmul, op::External, op::Result, op::Softmax, op::Attention, op::Conv, op::Recurrence,
-                 op::Routine, op::Count, op::Carried, op::Next, op::Close, op::Exit, op::PagedAttention, op::Sample>;
+using Op = std::variant<op::Input, op::Weight, op::State, op::Constant, op::Formula, op::Elementwise, op::Cast,
+                        op::View, op::Concat, op::Piece, op::Assembly, op::Gather, op::Scatter, op::Reduce, op::Scan,
+                        op::ArgSort, op::Matmul, op::External, op::Result, op::Softmax, op::Attention, op::Conv,
+                        op::Recurrence, op::Routine, op::Count, op::Carried, op::Next, op::Close, op::Exit,
+                        op::PagedAttention, op::Sample, op::GroupedMatmul, op::Packed, op::Coding>;
 
 // Where in the user's model a node came from.
 struct Origin {
@@ -256,7 +292,6 @@ struct Origin {
   std::string layer;
   Precision precision = kByUse;
   bool is_read_as_float = false;  // The model casts the value to float32, which it already is.
-  bool stays_in_model = false;    // It is computed on each run, even if it follows from weights alone.
 };
 
 struct Node {
@@ -367,6 +402,8 @@ struct Graph {
 
 // The variable that stands for a loaded position in a Lookup.
 Expr lookup_variable(size_t position, Expr bound);
+
+inline bool is_product(const Node& node) { return node.is<op::Matmul, op::GroupedMatmul>(); }
 
 inline bool has_mask(const Node& attention) {
   return attention.inputs.size() > (attention.as<op::Attention>()->has_slots ? 4 : 3);

@@ -74,8 +74,10 @@ class Widener {
     if (node.is<op::Attention>()) return as_more_batches(node, in, in.size());
     if (node.is<op::Conv>()) return repeated(decompose(x));
     const bool is_solver = node.is<op::Routine>() && node.as<op::Routine>()->kind <= op::Routine::kCholesky;
-    require(is_solver || !node.is<op::Routine, op::Recurrence, op::External, op::Count, op::Carried, op::Close>(),
-            "{} cannot run for a whole batch at once; use torch's map, or a loop", describe(node.op));
+    require(
+        is_solver ||
+            !node.is<op::Routine, op::Recurrence, op::GroupedMatmul, op::External, op::Count, op::Carried, op::Close>(),
+        "{} cannot run for a whole batch at once; use torch's map, or a loop", describe(node.op));
     return rebuild(graph_, node, in);
   }
 

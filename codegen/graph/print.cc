@@ -1,6 +1,6 @@
 #include <array>
 
-#include "codegen/graph/graph.h"
+#include "codegen/graph/packed.h"
 #include "codegen/support/overloaded.h"
 #include "codegen/support/text.h"
 
@@ -45,6 +45,16 @@ std::string describe(const Op& op) {
           [](const op::Scan& o) { return fmt::format("scan {}", o.combine); },
           [](const op::ArgSort& o) { return std::string(o.descending ? "argsort descending" : "argsort"); },
           [](const op::Matmul&) { return std::string("matmul"); },
+          [](const op::GroupedMatmul&) { return std::string("grouped_matmul"); },
+          [](const op::Packed& o) {
+            return fmt::format("packed {} group={} zero={}{}", name_of(o.code), o.group, o.zero,
+                               o.rounds_input ? " rounds_input" : "");
+          },
+          [](const op::Coding& o) {
+            const bool rounds = o.kind >= op::Coding::kScales;
+            return fmt::format("{}{}", kCodingNames.at(o.kind),
+                               rounds ? fmt::format(" {} group={}", name_of(o.code), o.group) : "");
+          },
           [](const op::External& o) { return fmt::format("{} call {}", to_comment(o.name), o.site); },
           [](const op::Result& o) { return fmt::format("result {}", o.position); },
           [](const op::Routine& o) {

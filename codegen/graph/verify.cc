@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "codegen/graph/graph.h"
+#include "codegen/graph/packed.h"
 #include "codegen/support/error.h"
 
 namespace ingot {
@@ -112,6 +112,32 @@ class NodeVerifier {
     check(input(0).dtype == input(1).dtype, "its operands differ in type");
   }
 
+  void operator()(const op::GroupedMatmul&) const {
+    check_arity(3);
+    const Shape& b = input(1).shape;
+    check(b.size() == 3 && node_.shape.size() == 2 && input(0).shape == Shape{node_.shape[0], b[2]} &&
+              node_.shape[1] == b[1] && input(2).shape == Shape{b[0]} && b[0].constant() > 0,
+          "its operands do not fit");
+    check(input(0).dtype == input(1).dtype && input(2).dtype == DType::kI32, "an operand has another type");
+  }
+
+  void operator()(const op::Packed& o) const {
+    check((node_.inputs.size() == 2 || node_.inputs.size() == 3) && !node_.shape.empty() && o.group > 0,
+          "it is incomplete");
+    for (size_t i = 0; i < node_.inputs.size(); ++i) {
+      Shape shape = node_.shape;
+      shape.back() = i == 0 ? row_bytes(o.code, shape.back()) : ceil_div(shape.back(), o.group);
+      check(input(i).shape == shape, "its codes, scales or zeros do not fit");
+    }
+    check(byte_size(input(0).dtype) == 1 && is_float(input(1).dtype), "a part has another type");
+  }
+
+  void operator()(const op::Coding& o) const {
+    std::vector<const Node*> inputs;
+    for (size_t i = 0; i < node_.inputs.size(); ++i) inputs.push_back(&input(i));
+    check(coding_type(o, inputs) == std::pair(node_.dtype, node_.shape), "it does not fit its inputs");
+  }
+
   void operator()(const op::External& o) const {
     check_arity(o.operand_types.size());
     for (size_t i = 0; i < node_.inputs.size(); ++i)
@@ -138,7 +164,9 @@ class NodeVerifier {
     using Paged = op::PagedAttention;
     check(node_.inputs.size() == Paged::kSinks || node_.inputs.size() == Paged::kSinks + 1, "it has the wrong inputs");
     for (size_t i = Paged::kQ; i <= Paged::kValues; ++i)
-      check(input(i).shape.size() == 4 && input(i).dtype == node_.dtype, "an operand has another rank or type");
+      check(
+          input(i).shape.size() == 4 && input(i).dtype == (i < Paged::kKeys ? node_.dtype : input(Paged::kKeys).dtype),
+          "an operand has another rank or type");
     const Shape& q = input(Paged::kQ).shape;
     const Shape& v = input(Paged::kV).shape;
     check(input(Paged::kK).shape == Shape{1, v[1], q[2], q[3]} && node_.shape == Shape{1, v[2], q[1], v[3]} &&

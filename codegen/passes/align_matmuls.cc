@@ -32,8 +32,8 @@ Graph align_matmul_depth(const Graph& graph) {
   constexpr int64_t kManyResults = 1 << 22;
   return Rewriter::run(graph, [&](Rewriter& rewriter, NodeId id) -> std::optional<Value> {
     if (graph[id].is<op::Attention>()) return with_aligned_heads(rewriter, graph[id], id);
-    if (!graph[id].is<op::Matmul>()) return std::nullopt;
-    const Values operands = rewriter.inputs_of(id);
+    if (!is_product(graph[id]) || graph[graph[id].inputs[1]].is<op::Packed>()) return std::nullopt;
+    Values operands = rewriter.inputs_of(id);
     const DType dtype = operands[0].dtype();
     const int64_t depth = operands[0].shape().back().constant().value_or(0);
     const int chunk = 16 / byte_size(dtype);
@@ -41,8 +41,8 @@ Graph align_matmul_depth(const Graph& graph) {
         depth < (example_value(element_count(graph[id].shape), graph.sizes) >= kManyResults ? 2 : kLeastDepth) ||
         depth % chunk == 0)
       return std::nullopt;
-    const Expr padded = round_up(depth, chunk);
-    return rebuild(rewriter.target(), graph[id], {pad_depth(operands[0], padded), pad_depth(operands[1], padded)});
+    for (const size_t i : {0, 1}) operands[i] = pad_depth(operands[i], round_up(depth, chunk));
+    return rebuild(rewriter.target(), graph[id], operands);
   });
 }
 

@@ -123,25 +123,22 @@ Graph with_shared_weights(const Prepared& entry, const std::string& name, Graph&
 
 }  // namespace
 
-PreparedEntries prepare_entries(std::vector<NamedGraph> entries, std::optional<Narrowing> narrowing) {
-  for (const std::string& glob : narrowing ? narrowing->exempt : std::vector<std::string>()) {
-    require(std::ranges::any_of(entries, [&](const NamedGraph& entry) { return names_a_layer(glob, entry.graph); }),
-            "--keep-f32 '{}' matches no layer; `ingot inspect` lists them", glob);
-  }
+PreparedEntries prepare_entries(std::vector<NamedGraph> entries, std::optional<Narrowing> narrowing,
+                                const std::optional<Quantizing>& quantizing) {
   if (entries.size() == 1) {
-    Prepared only = prepare(std::move(entries[0].graph), narrowing);
+    Prepared only = prepare(std::move(entries[0].graph), narrowing, quantizing);
     return {{{entries[0].name, std::move(only.model)}}, std::move(only.weights), std::move(only.kept_float)};
   }
   Store store(entries);
   std::vector<Names> names;
   for (const NamedGraph& entry : entries) names.push_back(store.add(entry));
   for (size_t i = 0; i < entries.size(); ++i)
-    entries[i].graph = recognize_attention(store.adopted(entries[i].graph, names[i]));
+    entries[i].graph = recognize_packing(recognize_attention(store.adopted(entries[i].graph, names[i])));
   if (narrowing) narrowing = agreed_on_states(entries, *narrowing);
   PreparedEntries all;
   all.weights.stored = store.stored;
   for (NamedGraph& entry : entries) {
-    const Prepared own = prepare(std::move(entry.graph), narrowing);
+    const Prepared own = prepare(std::move(entry.graph), narrowing, quantizing);
     all.models.push_back({entry.name, with_shared_weights(own, entry.name, all.weights)});
     all.kept_float.insert(all.kept_float.end(), own.kept_float.begin(), own.kept_float.end());
   }

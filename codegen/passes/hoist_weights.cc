@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "codegen/graph/evaluate.h"
 #include "codegen/graph/rewrite.h"
@@ -43,7 +44,8 @@ class Hoister {
           inputs.push_back(hoist_depthwise_filters(rewriter.target(), input));
         } else {
           inputs.push_back(hoist(rewriter.target(), input,
-                                 node.is<op::Matmul>() || (node.is<op::Conv, op::Recurrence>() && inputs.size() == 1)));
+                                 is_product(node) || node.is<op::Packed>() ||
+                                     (node.is<op::Conv, op::Recurrence>() && inputs.size() == 1)));
         }
       }
       return rebuild(rewriter.target(), node, inputs);
@@ -90,21 +92,29 @@ class Hoister {
     if (node.is<op::View>() && (!wants_dense || is_repetition(node))) {
       return rebuild(model, node, {hoist(model, node.inputs[0], false)});
     }
-    const auto [entry, is_new] = hoisted_.try_emplace(id);
-    if (is_new) {
-      entry->second = unique_name(id);
-      weights_.outputs.push_back({entry->second, copy_to_weights(id).id});
-    }
-    return add_node(model, op::Weight{entry->second}, {}, node.dtype, node.shape);
+    if (!node.is<op::Packed>()) return stored(model, id, copy_to_weights(id));
+    // A kernel reads the factors of one group for many rows at once.
+    const size_t last = node.shape.size() - 1;
+    Values parts = {stored(model, node.inputs[0], copy_to_weights(node.inputs[0]))};
+    for (const NodeId factors : std::span(node.inputs).subspan(1))
+      parts.push_back(
+          transpose(stored(model, factors, transpose(copy_to_weights(factors), last - 1, last)), last - 1, last));
+    return rebuild(model, node, parts);
   }
 
   // Its kernel reads one tap of neighbouring filters at a time.
   Value hoist_depthwise_filters(Graph& model, NodeId id) {
     const size_t last = graph_[id].shape.size() - 1;
-    const Value by_tap = move_axis(copy_to_weights(id), 0, last);
-    const std::string name = unique_name(id);
-    weights_.outputs.push_back({name, by_tap.id});
-    return move_axis(add_node(model, op::Weight{name}, {}, by_tap.dtype(), by_tap.shape()), last, 0);
+    return move_axis(stored(model, id, move_axis(copy_to_weights(id), 0, last)), last, 0);
+  }
+
+  Value stored(Graph& model, NodeId named_after, Value transform) {
+    const auto [entry, is_new] = hoisted_.try_emplace(transform.id);
+    if (is_new) {
+      entry->second = unique_name(named_after);
+      weights_.outputs.push_back({entry->second, transform.id});
+    }
+    return add_node(model, op::Weight{entry->second}, {}, transform.dtype(), transform.shape());
   }
 
   const Graph& graph_;
@@ -115,21 +125,47 @@ class Hoister {
   std::set<std::string> names_;
 };
 
+// Packed weights, and all that goes into packing them, however large it is on the way.
+std::vector<bool> find_packing(const Graph& graph) {
+  const std::vector<bool> known = find_known_nodes(graph);
+  std::vector<bool> packs(graph.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!packs[id] && !(known[id] && graph[id].is<op::Packed, op::Coding>())) continue;
+    packs[id] = true;
+    for (const NodeId input : graph[id].inputs) packs[input] = true;
+  }
+  return packs;
+}
+
+bool widens_bytes(const Graph& graph, const Node& node) {
+  if (!node.is<op::Cast>() || byte_size(node.dtype) == 1) return false;
+  const DType from = graph[node.inputs[0]].dtype;
+  return byte_size(from) == 1 && from != DType::kBool;
+}
+
 }  // namespace
+
+std::vector<bool> find_known_nodes(const Graph& graph) {
+  std::vector<bool> known(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id)
+    known[id] =
+        can_evaluate(graph[id]) && std::ranges::all_of(graph[id].inputs, [&](NodeId input) { return known[input]; });
+  return known;
+}
 
 std::vector<bool> find_fixed_nodes(const Graph& graph) {
   constexpr int64_t kFreeElements = 1 << 18;
-  std::vector<bool> fixed(graph.size());
+  std::vector<bool> fixed = find_packing(graph);
   std::vector<int64_t> stored_elements(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.origin.stays_in_model || !can_evaluate(node) ||
-        !std::ranges::all_of(node.inputs, [&](NodeId input) { return fixed[input]; }))
-      continue;
+    const auto is_plain = [&](NodeId input) { return fixed[input] && !graph[input].is<op::Packed>(); };
+    if (!can_evaluate(node) || !std::ranges::all_of(node.inputs, is_plain)) continue;
     int64_t& stored = stored_elements[id];
     stored = node.is<op::Weight>() ? fixed_count(node) : 0;
     for (const NodeId input : node.inputs)
       stored = node.is<op::Concat>() ? stored + stored_elements[input] : std::max(stored, stored_elements[input]);
+    if (fixed[id] || (widens_bytes(graph, node) && stored >= kWorthKeepingSmall)) continue;
     fixed[id] =
         node.is<op::View, op::Constant, op::Formula>() || fixed_count(node) <= std::max(2 * stored, kFreeElements);
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/graph/packed.h"
 #include "codegen/graph/rewrite.h"
 #include "codegen/passes/passes.h"
 
@@ -21,19 +22,20 @@ class Merger {
       std::vector<Sibling> siblings;
       for (const NodeId user : users_[input]) {
         const Node& node = graph[user];
-        const bool is_linear = node.is<op::Matmul>() && node.shape.size() == 2 && node.inputs[0] == input &&
+        const bool is_linear = is_product(node) && node.shape.size() == 2 && node.inputs[0] == input &&
                                node.region == graph[users_[input][0]].region && fixed_[node.inputs[1]];
         // Other widths would leave the slices unaligned.
         if (!is_linear || !provably_divisible(node.shape[1], 8)) continue;
         const Sibling sibling = describe_sibling(user);
         if (has_gated_halves(sibling.result)) {
           halved_.emplace(sibling.result, sibling);
-        } else {
+        } else if (node.is<op::Matmul>()) {
           siblings.push_back(sibling);
         }
       }
       std::erase_if(siblings, [&, first = siblings.empty() ? 0 : siblings[0].product](const Sibling& sibling) {
-        return graph[sibling.product].dtype != graph[first].dtype;
+        return graph[sibling.product].dtype != graph[first].dtype ||
+               !are_packed_alike(graph, graph[sibling.product].inputs[1], graph[first].inputs[1]);
       });
       const bool gated = is_gated_pair(siblings);
       if (gated) {
@@ -138,11 +140,13 @@ class Merger {
 
   Value with_alternating_halves(Rewriter& rewriter, const Sibling& whole) const {
     const Node& node = graph_[whole.product];
-    const Values operands = rewriter.inputs_of(whole.product);
+    Values operands = rewriter.inputs_of(whole.product);
     const Expr half = floor_div(node.shape[1], 2);
-    const Value weights =
-        reshape(transpose(reshape(operands[1], {2, half, operands[1].size(1)}), 0, 1), operands[1].shape());
-    const Value product = add_node(rewriter.target(), op::Matmul{}, {operands[0], weights}, node.dtype, node.shape);
+    Index at = axis_variables(operands[1].shape());
+    Expr& row = at.end()[-2];
+    row = mod(row, 2) * half + floor_div(row, 2);
+    operands[1] = view(operands[1], operands[1].shape(), at);
+    const Value product = add_node(rewriter.target(), node.op, operands, node.dtype, node.shape);
     Values halves;
     for (const int side : {0, 1}) {
       const Value own = slice(product, 1, side, half, 2);

@@ -21,8 +21,8 @@ class Narrower {
     const NodePrecision& choice = choices_[id];
     const DType stored = choice.is_half ? half_ : DType::kF32;
     Values inputs = rewriter.inputs_of(id);
-    if (node.is<op::Matmul, op::Conv, op::Attention, op::Recurrence>()) {
-      for (size_t i = 0; i < std::min<size_t>(inputs.size(), 3); ++i)
+    if (is_product(node) || node.is<op::Conv, op::Attention, op::Recurrence>()) {
+      for (size_t i = 0; i < std::min<size_t>(inputs.size(), is_product(node) ? 2 : 3); ++i)
         inputs[i] = choice.has_half_operands ? as_half(rewriter, node.inputs[i]) : cast(inputs[i], DType::kF32);
     } else if (node.is<op::Concat, op::Gather, op::Scatter>() && (choice.is_half || choice.has_half_operands)) {
       for (size_t i = 0; i < inputs.size(); ++i) {

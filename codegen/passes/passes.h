@@ -21,8 +21,15 @@ struct Prepared {
   std::vector<KeptFloat> kept_float = {};
 };
 
+// What --quantize asks for.
+struct Quantizing {
+  Code code;
+  std::vector<std::string> exempt = {};  // As Narrowing's.
+};
+
 // The whole pipeline, in order.
-Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing);
+Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing,
+                 const std::optional<Quantizing>& quantizing = {});
 
 struct NamedGraph {
   std::string name;
@@ -36,7 +43,8 @@ struct PreparedEntries {
 };
 
 // Prepares each entry. They share stored tensors whose contents match, and state whose name matches.
-PreparedEntries prepare_entries(std::vector<NamedGraph> entries, std::optional<Narrowing> narrowing);
+PreparedEntries prepare_entries(std::vector<NamedGraph> entries, std::optional<Narrowing> narrowing,
+                                const std::optional<Quantizing>& quantizing = {});
 
 // The most that sizes which depend on data may be, by name.
 using Bounds = std::map<std::string, int64_t>;
@@ -58,6 +66,18 @@ Graph recognize_attention(const Graph& graph);
 
 // A GELU that is spelt out with erf becomes one operation.
 Graph recognize_gelu(const Graph& graph);
+
+// Finds the operands of products that are spelt out as (code - zero) * scale, and makes them Packed.
+Graph recognize_packing(const Graph& graph);
+
+// Rounds and packs the weights of products, but for those that choose a token or an expert.
+Graph quantize_weights(const Graph& graph, const Quantizing& quantizing);
+
+// Spells out a packed weight for each reader that is no product.
+Graph unpack_for_other_readers(const Graph& graph);
+
+// Lets the two halves of a gate read a grouped product itself, so that they can run in its epilogue.
+Graph split_gates(const Graph& graph);
 
 // Runs a float32 model's contractions, and what follows from them, in a 16-bit type. `kept` gets what stays float32.
 Graph narrow(const Graph& graph, const Narrowing& narrowing, std::vector<KeptFloat>& kept);
@@ -86,7 +106,13 @@ Graph align_matmul_depth(const Graph& graph);
 // Moves all work that depends on weights alone out of the model.
 Prepared hoist_weights(const Graph& graph);
 
-// Which nodes can be computed at compile time without growing much larger than the weights that they come from.
+// A weight of fewer elements is neither packed nor kept from widening.
+inline constexpr int64_t kWorthKeepingSmall = 1024;
+
+// Which nodes can be computed at compile time.
+std::vector<bool> find_known_nodes(const Graph& graph);
+
+// Those of them that do not grow much larger than the weights that they come from.
 std::vector<bool> find_fixed_nodes(const Graph& graph);
 
 }  // namespace ingot

@@ -2,18 +2,20 @@
 
 namespace ingot {
 
-Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing) {
+Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing, const std::optional<Quantizing>& quantizing) {
   std::vector<KeptFloat> kept;
   graph = recognize_attention(recognize_gelu(graph));
+  graph = recognize_packing(graph);
   if (narrowing) graph = narrow(graph, *narrowing, kept);
   graph = flatten_nested_writes(graph);
   graph = narrow_attention_reads(graph);
   graph = simplify_convs(graph);
   graph = unroll_window_reductions(graph);
-  graph = merge_sibling_matmuls(graph);
+  if (quantizing) graph = quantize_weights(graph, *quantizing);
+  graph = merge_sibling_matmuls(split_gates(graph));
   graph = pair_rotations(graph);
   graph = align_matmul_depth(graph);
-  Prepared prepared = hoist_weights(graph);
+  Prepared prepared = hoist_weights(unpack_for_other_readers(graph));
   prepared.kept_float = std::move(kept);
   return prepared;
 }

@@ -36,7 +36,7 @@ struct Lineage {
   std::string_view reason = {};
 };
 
-bool is_contraction(const Node& node) { return node.is<op::Matmul, op::Conv, op::Attention, op::Recurrence>(); }
+bool is_contraction(const Node& node) { return is_product(node) || node.is<op::Conv, op::Attention, op::Recurrence>(); }
 
 bool applies_any(const Node& node, std::initializer_list<ScalarOp> ops) {
   return std::ranges::any_of(ops, [&](ScalarOp op) { return node.applies(op); });
@@ -48,10 +48,6 @@ bool may_grow(const Node& node) {
   const auto* each = node.as<op::Elementwise>();
   if (each == nullptr) return node.is<op::Softmax, op::Scan>() || (node.is<op::Reduce>() && !only_moves(node, 0));
   return info(each->op).behaviour == ScalarOpInfo::kCostly && !applies_any(node, {sigmoid, tanh, gelu, erf});
-}
-
-bool matches(const std::string& glob, const std::string& layer) {
-  return fnmatch(glob.c_str(), layer.c_str(), 0) == 0 || fnmatch((glob + ".*").c_str(), layer.c_str(), 0) == 0;
 }
 
 class Chooser {
@@ -106,8 +102,7 @@ class Chooser {
   int64_t example_count(NodeId id) const { return example_value(element_count(graph_[id].shape), graph_.sizes); }
 
   std::string_view exemption(const Node& node) const {
-    const auto names_it = [&](const std::string& glob) { return matches(glob, node.origin.layer); };
-    if (std::ranges::any_of(narrowing_.exempt, names_it)) return kExempt;
+    if (is_named(node, narrowing_.exempt)) return kExempt;
     return node.origin.precision == Origin::kFloat ? kAutocastOff : "";
   }
 
@@ -301,7 +296,7 @@ class Chooser {
     const Node& node = graph_[id];
     const Facts& own = facts_[id];
     if (is_contraction(node)) {
-      const bool keeps_sums = node.is<op::Matmul>() && (!own.needs_digits.empty() || only_leaves(id));
+      const bool keeps_sums = is_product(node) && (!own.needs_digits.empty() || only_leaves(id));
       return result_[id].has_half_operands && !keeps_sums;
     }
     if (node.is<op::State>()) return own.is_rounded_anyway && fits(id);
@@ -354,8 +349,11 @@ bool only_moves(const Node& node, size_t operand) {
   return node.is<op::View, op::Concat>() || (node.is<op::Gather>() && operand == 0);
 }
 
-bool names_a_layer(const std::string& glob, const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) { return matches(glob, node.origin.layer); });
+bool is_named(const Node& node, const std::vector<std::string>& globs) {
+  const char* layer = node.origin.layer.c_str();
+  return std::ranges::any_of(globs, [&](const std::string& glob) {
+    return fnmatch(glob.c_str(), layer, 0) == 0 || fnmatch((glob + ".*").c_str(), layer, 0) == 0;
+  });
 }
 
 std::vector<NodePrecision> choose_precision(const Graph& graph, const Narrowing& narrowing) {

@@ -34,6 +34,7 @@ std::vector<NodePrecision> choose_precision(const Graph& graph, const Narrowing&
 // Whether the node only picks or rearranges this operand's elements, so that rounding before or after is the same.
 bool only_moves(const Node& node, size_t operand);
 
-bool names_a_layer(const std::string& glob, const Graph& graph);
+// Whether the node lies in a layer that one of the globs names.
+bool is_named(const Node& node, const std::vector<std::string>& globs);
 
 }  // namespace ingot

@@ -116,8 +116,9 @@ struct BufferUse {
 };
 
 // Which of a device's peak rates bounds a launch's products.
-enum class Arithmetic : uint8_t { kHalf, kTf32, kScalar };
+enum class Arithmetic : uint8_t { kHalf, kTf32, kScalar, kBytes };
 inline Arithmetic tensor_arithmetic(DType operands) {
+  if (byte_size(operands) == 1) return Arithmetic::kBytes;
   return is_half(operands) ? Arithmetic::kHalf : Arithmetic::kTf32;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "codegen/graph/evaluate.h"
+#include "codegen/graph/packed.h"
 #include "codegen/shape/parse.h"
 #include "codegen/support/error.h"
 #include "codegen/support/overloaded.h"
@@ -37,6 +38,9 @@ Json op_to_json(const Op& operation) {
             if (o.bits_of) return {{"op", "bits"}, {"of", info(*o.bits_of).name}};
             return {{"op", "cast"}, {"saturate", o.saturate}};
           },
+          [](const op::Coding& o) -> Json {
+            return {{"op", "coding"}, {"kind", kCodingNames.at(o.kind)}, {"code", name_of(o.code)}, {"group", o.group}};
+          },
           [](const op::Concat& o) -> Json { return {{"op", "concat"}, {"axis", o.axis}}; }, view,
           [&](const auto&) -> Json { bug("{} cannot be stored as a weight transform", describe(operation)); }},
       operation);
@@ -60,6 +64,12 @@ Op op_from_json(const Json& json, const Shape& shape) {
   if (kind == "cast") return op::Cast{json.at("saturate")};
   if (kind == "bits") return op::Cast{.bits_of = dtype_from_json(json.at("of"))};
   if (kind == "concat") return op::Concat{json.at("axis")};
+  if (kind == "coding") {
+    const auto* found = std::ranges::find(kCodingNames, json.at("kind").get<std::string>());
+    require(found != kCodingNames.end(), "the coding {} is unknown", json.at("kind").dump());
+    return op::Coding{static_cast<op::Coding::Kind>(found - kCodingNames.begin()), parse_code(json.at("code")),
+                      json.at("group")};
+  }
   if (kind == "view") {
     op::View view{{}, expr_from_json(json.at("valid"), shape)};
     for (const Json& position : json.at("index")) view.index.push_back(expr_from_json(position, shape));

@@ -35,8 +35,10 @@ Object create(PyObject* arguments) {
   const IngotGenerationInfo info = generator->info();
   const Object stops =
       make_tuple(info.stop_token_count, [&](size_t i) { return own(PyLong_FromLong(info.stop_tokens[i])); });
-  return own(Py_BuildValue("OiiiLO", wrap(std::move(generator)).get(), info.vocabulary_size, info.context_length,
-                           info.page_tokens, static_cast<long long>(info.page_bytes), stops.get()));
+  const Object adapters =
+      make_tuple(info.adapter_count, [&](size_t i) { return own(PyUnicode_FromString(info.adapters[i])); });
+  return own(Py_BuildValue("OiiiLOO", wrap(std::move(generator)).get(), info.vocabulary_size, info.context_length,
+                           info.page_tokens, static_cast<long long>(info.page_bytes), stops.get(), adapters.get()));
 }
 
 Object add(PyObject* arguments) {
@@ -44,10 +46,10 @@ Object add(PyObject* arguments) {
   IngotRequest request = ingot_request(nullptr, 0);
   Words prompt, stops, allowed;
   unsigned long long seed = 0;
-  unpack(arguments, "Oz#iiz#z#ffffiffpKii", &handle, &prompt.bytes, &prompt.size, &request.max_new_tokens,
+  unpack(arguments, "Oz#iiz#z#ffffiffpKiiz", &handle, &prompt.bytes, &prompt.size, &request.max_new_tokens,
          &request.min_new_tokens, &stops.bytes, &stops.size, &allowed.bytes, &allowed.size, &request.repetition_penalty,
          &request.frequency_penalty, &request.presence_penalty, &request.temperature, &request.top_k, &request.top_p,
-         &request.min_p, &request.has_seed, &seed, &request.logprobs, &request.draft_tokens);
+         &request.min_p, &request.has_seed, &seed, &request.logprobs, &request.draft_tokens, &request.adapter);
   request.tokens = prompt.tokens();
   request.token_count = prompt.count();
   request.stop_tokens = stops.tokens();

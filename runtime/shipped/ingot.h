@@ -85,6 +85,8 @@ typedef struct IngotGenerationInfo {
   int64_t page_bytes;
   size_t stop_token_count;
   const int32_t* stop_tokens;
+  size_t adapter_count;
+  const char* const* adapters; /* Their names. */
 } IngotGenerationInfo;
 
 /* Zero stands for a member's default. */
@@ -122,12 +124,13 @@ typedef struct IngotRequest {
   uint64_t seed;
   int32_t logprobs;     /* -1 for none. Otherwise each token comes with its own, and so many of the likeliest. */
   int32_t draft_tokens; /* The most to guess in a step, from what followed the same tokens earlier. */
+  const char* adapter;  /* One of the model's, or null for none. */
 } IngotRequest;
 
 /* A greedy request for as many tokens as fit. */
 static inline IngotRequest ingot_request(const int32_t* tokens, size_t token_count) {
   IngotRequest request = {
-      sizeof(IngotRequest), tokens, token_count, -1, 0, NULL, 0, NULL, 1, 0, 0, 0, 0, 1, 0, 0, 0, -1, 0};
+      sizeof(IngotRequest), tokens, token_count, -1, 0, NULL, 0, NULL, 1, 0, 0, 0, 0, 1, 0, 0, 0, -1, 0, NULL};
   return request;
 }
 

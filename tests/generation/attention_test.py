@@ -1,11 +1,14 @@
 """Paged attention on each tier, by the log-probabilities of long and short sequences that run together."""
 
+import json
 import shutil
+from unittest import mock
 
 import pytest
 import torch
 from harness import TOOL, ingot, output_of
 from language_model import LanguageModel, prompt_of
+from transformers.models.llama.modeling_llama import eager_attention_forward
 
 
 def heads(count, of_keys, size):
@@ -63,12 +66,30 @@ def test_each_tier_gives_transformers_log_probabilities(tmp_path, target, dtype,
     assert f" {tier}_paged_attention" in ingot("inspect", model.path).stdout
     requests = mixed_requests([1, 15, 17, 18, 170] + ([] if target.startswith("host") else [128, 129, 517, 1500]))
     for flags in ([], ["--step-tokens", 53]):
-        for request, answer in zip(requests, model.generate(requests, *flags), strict=True):
+        model.check_log_probabilities(requests, TOLERANCES[dtype], *flags)
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype"),
+    [("host", "f32"), *(pytest.param(gpu, "f16", marks=pytest.mark.gpu) for gpu in ("cuda:sm_90a", "cuda:sm_80"))],
+)
+def test_a_cache_of_fp8_rounds_keys_and_values_and_nothing_else(tmp_path, target, dtype):
+    def attend(module, q, k, v, *rest, **options):
+        return eager_attention_forward(
+            module, q, *(x.to(torch.float8_e4m3fn).float() for x in (k, v)), *rest, **options
+        )
+
+    model = LanguageModel(tmp_path, "llama", "--dtype", dtype, "--kv-dtype", "fp8", target=target)
+    assert json.loads((model.path / "bundle.json").read_text())["generation"]["token_bytes"] == 2 * 2 * 2 * 16
+    # A last bit can tip a key's rounding, so most must agree closely, and not all.
+    requests = mixed_requests([1, 17, 40])
+    errors = []
+    with mock.patch("transformers.models.llama.modeling_llama.eager_attention_forward", attend):
+        for request, answer in zip(requests, model.generate(requests), strict=True):
             expected = model.logits(request["tokens"], answer["tokens"]).log_softmax(-1)
-            tokens, values = torch.tensor(answer["top_logprobs"]).unbind(-1)
-            assert answer["tokens"] == tokens[:, 0].tolist()
-            torch.testing.assert_close(values, expected.gather(1, tokens.long()), atol=TOLERANCES[dtype], rtol=0)
-            torch.testing.assert_close(values, expected.topk(3).values, atol=TOLERANCES[dtype], rtol=0)
+            errors.append(torch.tensor(answer["logprobs"]) - expected[range(len(expected)), answer["tokens"]])
+    errors = torch.cat(errors).abs()
+    assert errors.median() < TOLERANCES[dtype] and errors.max() < 0.25
 
 
 def test_a_model_compiles_for_amd(tmp_path):

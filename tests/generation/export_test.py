@@ -246,7 +246,7 @@ def test_a_python_without_torch_is_told_what_to_install(llama, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"quantization_config": {"quant_method": "awq"}}, "quantised with awq"),
+        ({"quantization_config": {"quant_method": "bitsandbytes"}}, "quantised with bitsandbytes"),
         ({"model_type": "novel", "auto_map": {"AutoConfig": "own.Config"}}, "novel needs the code in its own folder"),
         ({"model_type": "novel"}, "has no model of the family novel"),
         ({"model_type": None}, "has no model_type"),

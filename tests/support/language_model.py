@@ -13,11 +13,13 @@ def prompt_of(length, vocabulary=160):
 
 
 class LanguageModel:
-    def __init__(self, folder, family, *flags, target="host", **config):
+    def __init__(self, folder, family, *flags, target="host", stored_as=None, **config):
+        """`stored_as` writes the checkpoint again in another folder, which is what is then compiled."""
         self.folder, self.target = folder, target
         self.checkpoint = tiny_checkpoint(folder / "checkpoint", family, **config)
         self.path = folder / "bundle"
-        ingot("compile", self.checkpoint, "-o", self.path, "--target", target, *flags)
+        self.source = stored_as(self.checkpoint, folder / "stored") if stored_as else self.checkpoint
+        ingot("compile", self.source, "-o", self.path, "--target", target, *flags)
         self.reference = transformers.AutoModelForCausalLM.from_pretrained(
             self.checkpoint, dtype=torch.float32, attn_implementation="eager"
         )
@@ -40,3 +42,15 @@ class LanguageModel:
     def logits(self, prompt, answer=(0,)):
         """Those from which each token of the answer is chosen."""
         return self.reference(torch.tensor([[*prompt, *answer[:-1]]])).logits[0, len(prompt) - 1 :]
+
+    def check_log_probabilities(self, requests, tolerance, *flags):
+        requests = [request | {"logprobs": 3} for request in requests]
+        for request, answer in zip(requests, self.generate(requests, *flags), strict=True):
+            self.check_answer(request, answer, tolerance)
+
+    def check_answer(self, request, answer, tolerance):
+        expected = self.logits(request["tokens"], answer["tokens"]).log_softmax(-1)
+        tokens, values = torch.tensor(answer["top_logprobs"]).unbind(-1)
+        assert answer["tokens"] == tokens[:, 0].tolist()
+        torch.testing.assert_close(values, expected.gather(1, tokens.long()), atol=tolerance, rtol=0)
+        torch.testing.assert_close(values, expected.topk(3).values, atol=tolerance, rtol=0)

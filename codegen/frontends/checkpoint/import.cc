@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/frontends/checkpoint/adapted.h"
 #include "codegen/frontends/checkpoint/shards.h"
 #include "codegen/frontends/checkpoint/step.h"
 #include "codegen/frontends/pt2/import.h"
@@ -38,10 +39,10 @@ bool is_checkpoint(const std::string& input) {
          std::ranges::count(kFiles, path.extension().string()) == 0;
 }
 
-ImportedModel import_checkpoint(const std::string& source, const std::optional<std::string>& dtype,
-                                OperatorClaims& claims) {
+ImportedModel import_checkpoint(const std::string& source, const CheckpointOptions& options, OperatorClaims& claims) {
+  const std::vector<Adapter> adapters = read_adapters(options.adapters);
   const ScratchDirectory scratch;
-  run_exporter(source, dtype, scratch.path());
+  run_exporter(source, options.dtype, scratch.path());
   const Json exported = parse_json(read_file(scratch.path() / "model.json"), "the export's description");
   const Shards shards(exported.at("shards"));
   const auto weight = [&](Graph& graph, const std::string& name, DType type, const Shape& shape) {
@@ -49,11 +50,17 @@ ImportedModel import_checkpoint(const std::string& source, const std::optional<s
     return weights.contains(name) ? std::optional(shards.parameter(graph, name, weights.at(name), type, shape))
                                   : std::nullopt;
   };
-  PagedClaims paged(claims);
+  PagedClaims paged(claims, options.has_fp8_cache);
   ImportedModel model = import_pt2(Bytes::map(scratch.path() / "model.pt2"), &paged, weight);
   require(model.graph.state_updates.empty(), "the model keeps state of its own, which pages cannot hold");
-  for (const auto& [name, tensor] : model.graph.stored) {
+  // The exporter's wrapper is no part of the user's model.
+  for (Node& node : model.graph.nodes) {
+    if (node.origin.layer.starts_with("model.")) node.origin.layer.erase(0, node.origin.layer.find('.') + 1);
+  }
+  if (!adapters.empty()) model.graph = with_adapters(model.graph, adapters);
+  for (const auto& [name, stored] : model.graph.stored) {
     if (!shards.has(name)) model.unsaved.insert(name);
+    if (name.ends_with("g_idx")) model.foldable.insert(name);
   }
   model.warnings = exported.at("warnings");
   const int64_t vocabulary = example_value(model.graph[model.graph.outputs.at(0).node].shape.at(1), {});
@@ -65,6 +72,7 @@ ImportedModel import_checkpoint(const std::string& source, const std::optional<s
                           std::min(exported.at("context_length").get<int64_t>(), kLongestContext),
                           stop_tokens,
                           {text_files.begin(), text_files.end()}};
+  for (const Adapter& adapter : adapters) model.language_model->adapters.push_back(adapter.name);
   model.graph = with_sampling(model.graph);
   return model;
 }

@@ -1,5 +1,7 @@
 #include "codegen/frontends/checkpoint/shards.h"
 
+#include "codegen/frontends/checkpoint/quantised.h"
+#include "codegen/graph/packed.h"
 #include "codegen/support/error.h"
 #include "codegen/support/safetensors.h"
 
@@ -9,17 +11,31 @@ Shards::Shards(const std::vector<std::string>& files) {
   for (const std::string& file : files) tensors_.merge(read_safetensors(file, ForeignTypes::kKeep));
 }
 
+const Tensor& Shards::tensor(const std::string& name) const {
+  require(has(name), "the checkpoint lacks '{}'", name);
+  require_known_type(name, tensors_.at(name));
+  return tensors_.at(name);
+}
+
+Value Shards::stored(Graph& graph, const std::string& name) const {
+  const Tensor& own = tensor(name);
+  graph.stored.try_emplace(name, own, true);
+  return add_node(graph, op::Weight{name}, {}, own.dtype, to_shape(own.shape));
+}
+
+Value Shards::first_with_contents(Graph& graph, const std::string& name) const {
+  return stored(graph, first_names_.try_emplace(tensor(name).bytes.view(), name).first->second);
+}
+
 Value Shards::follow(Graph& graph, const Json& recipe, DType dtype) const {
   if (recipe.is_string()) {
-    const std::string name = recipe;
-    require(has(name), "the checkpoint lacks '{}'", name);
-    const Tensor& tensor = tensors_.at(name);
-    require_known_type(name, tensor);
-    require(is_float(tensor.dtype) == is_float(dtype) && (!is_float(dtype) || info(tensor.dtype).bits > 8),
-            "'{}' has the type {}, which means nothing without its scales", name, info(tensor.dtype).safetensors_name);
-    graph.stored[name] = {tensor, true};
-    return cast(add_node(graph, op::Weight{name}, {}, tensor.dtype, to_shape(tensor.shape)), dtype);
+    const Value tensor = stored(graph, recipe);
+    require(is_float(tensor.dtype()) == is_float(dtype) && (!is_float(dtype) || info(tensor.dtype()).bits > 8),
+            "'{}' has the type {}, which means nothing without its scales", recipe.get<std::string>(),
+            info(tensor.dtype()).safetensors_name);
+    return cast(tensor, dtype);
   }
+  if (recipe.contains("format")) return read_quantised(graph, *this, recipe, dtype);
   const auto inner = [&](const char* key) { return follow(graph, recipe.at(key), dtype); };
   if (recipe.contains("permute")) return permute(inner("permute"), recipe.at("order"));
   if (recipe.contains("reshape")) return reshape(inner("reshape"), to_shape(recipe.at("shape")));
@@ -30,6 +46,9 @@ Value Shards::follow(Graph& graph, const Json& recipe, DType dtype) const {
   Values parts;
   for (const Json& each : recipe.at(stacks ? "stack" : "concat")) {
     const Value part = follow(graph, each, dtype);
+    require(!sorted_columns(part),
+            "'{}' is joined with other weights, as an expert's is, and GPTQ's desc_act is not supported there",
+            each.value("layer", ""));
     parts.push_back(stacks ? unsqueeze(part, axis) : part);
   }
   return concat(parts, axis);

@@ -14,11 +14,6 @@ constexpr const char* kOperator = "ingot::paged_attention";
 Expr pages() { return Expr::size("pages", {1, INT32_MAX / step::kPageTokens}); }
 Expr has_tiles() { return Expr::size("has_tiles", {0, 1}); }
 
-Value input_at(Graph& graph, size_t position) {
-  const GraphInput& input = graph.inputs.at(position);
-  return add_node(graph, op::Input{static_cast<int>(position)}, {}, input.dtype, input.shape);
-}
-
 void add_step_inputs(Graph& graph) {
   constexpr int64_t kExampleWords = 1024;
   const Expr words = Expr::size("table_words", {sizeof(step::Header) / 4, INT32_MAX});
@@ -31,10 +26,10 @@ void add_step_inputs(Graph& graph) {
   graph.sizes.push_back({pages(), 1, step::kFirstCache, 0});
 }
 
-Value cache_for(Value heads, const std::string& name) {
+Value cache_for(Value heads, const std::string& name, bool is_fp8) {
   Graph& graph = *heads.graph;
   graph.inputs.push_back({.name = name,
-                          .dtype = heads.dtype(),
+                          .dtype = is_fp8 ? DType::kF8E4M3 : heads.dtype(),
                           .shape = {pages(), heads.size(1), step::kPageTokens, heads.size(3)},
                           .is_cache = true});
   return input_at(graph, graph.inputs.size() - 1);
@@ -48,7 +43,7 @@ Value as_heads(Value x, DType dtype) {
   return view(cast(x, dtype), shape, {at[2], at[1], at[3]}, less(at[3], x.size(2)));
 }
 
-Value paged_attention(const Call& call) {
+Value paged_attention(const Call& call, bool has_fp8_cache) {
   Graph& graph = call.graph();
   if (graph.inputs.size() == step::kSlots) add_step_inputs(graph);
   const DType dtype = call.tensor("v").dtype();
@@ -64,8 +59,8 @@ Value paged_attention(const Call& call) {
   Values inputs = {q,
                    k,
                    v,
-                   cache_for(k, fmt::format("keys.{}", layer)),
-                   cache_for(v, fmt::format("values.{}", layer)),
+                   cache_for(k, fmt::format("keys.{}", layer), has_fp8_cache),
+                   cache_for(v, fmt::format("values.{}", layer), has_fp8_cache),
                    input_at(graph, step::kSlots),
                    input_at(graph, step::kTables)};
   if (const std::optional<Value> sinks = call.optional_tensor("sinks")) inputs.push_back(cast(*sinks, DType::kF32));
@@ -84,10 +79,15 @@ Value resolved_tokens(Value tokens) {
 
 }  // namespace
 
+Value input_at(Graph& graph, size_t position) {
+  const GraphInput& input = graph.inputs.at(position);
+  return add_node(graph, op::Input{static_cast<int>(position)}, {}, input.dtype, input.shape);
+}
+
 bool PagedClaims::implements(const std::string& name) const { return name == kOperator || others_.implements(name); }
 
 std::optional<Claim> PagedClaims::offer(const std::string& name, const Call& call) {
-  return name == kOperator ? Claim{{paged_attention(call)}} : others_.offer(name, call);
+  return name == kOperator ? Claim{{paged_attention(call, has_fp8_cache_)}} : others_.offer(name, call);
 }
 
 Graph with_sampling(const Graph& graph) {

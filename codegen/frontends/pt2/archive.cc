@@ -109,7 +109,10 @@ Pt2Archive::Stored Pt2Archive::stored(const std::string& name) {
   require(is_weight || constants_.contains(name), "the archive has no data for '{}'", name);
   const Json& entry = (is_weight ? weights_ : constants_).at(name);
   require(!entry.value("use_pickle", false),
-          "'{}' is a pickled tensor subclass, and Ingot unpickles nothing; export with plain tensors", name);
+          "'{}' is a pickled tensor subclass, and Ingot unpickles nothing; save `program.run_decompositions({{}})`, "
+          "which unwraps "
+          "torchao's weights, or let `ingot.compile` export the module",
+          name);
   const Json& meta = entry.at("tensor_meta");
   require(meta.at("device").at("type") != "meta",
           "'{}' is on the meta device and has no values; load the weights before exporting", name);

@@ -8,7 +8,7 @@ namespace ingot {
 // Splits each byte along the last axis into fields, from its low bits on.
 Value unpack_bits(Value bytes, int bits, bool is_signed);
 
-// A cast that stays in the model when its input is a weight, so that the weight stays small.
-Value widened(Value levels, DType dtype);
+// Rounds to kI8 or kE4M3 on each run, with a scale for each row.
+Value quantized_rows(Value x, Code code);
 
 }  // namespace ingot

@@ -87,7 +87,8 @@ class PagedLaunches {
   }
 
   void declare_config(KernelBuilder& builder, Constants constants = {}) const {
-    constants.insert(constants.begin(), {{"kHeads", heads_},
+    constants.insert(constants.begin(), {{"kCachedBytes", byte_size(lowering_.graph[node_.inputs[Paged::kKeys]].dtype)},
+                                         {"kHeads", heads_},
                                          {"kKeyHeads", key_heads_},
                                          {"kKeySize", key_size_},
                                          {"kValueSize", value_size_},

@@ -4,11 +4,12 @@
 
 namespace ingot {
 
-std::string config_struct(DType element,
-                          const std::vector<std::pair<std::string, std::variant<int, bool>>>& constants) {
+std::string config_struct(DType element, const std::vector<std::pair<std::string, std::variant<int, bool>>>& constants,
+                          const std::vector<std::pair<std::string, DType>>& more_types) {
   CodeWriter out;
   out.open("struct Config");
   out.line("using Element = {};", info(element).kernel_type);
+  for (const auto& [name, type] : more_types) out.line("using {} = {};", name, info(type).kernel_type);
   for (const auto& [name, value] : constants) {
     std::visit(
         [&](auto number) {

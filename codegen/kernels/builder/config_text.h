@@ -9,7 +9,8 @@
 
 namespace ingot {
 
-std::string config_struct(DType element, const std::vector<std::pair<std::string, std::variant<int, bool>>>& constants);
+std::string config_struct(DType element, const std::vector<std::pair<std::string, std::variant<int, bool>>>& constants,
+                          const std::vector<std::pair<std::string, DType>>& more_types = {});
 
 // This one can stand inside a kernel, since host kernels share one translation unit.
 std::string local_config(DType element, const std::vector<std::pair<std::string, int>>& constants,

@@ -45,4 +45,9 @@ StridedSource strided_source(const Graph& graph, NodeId id) {
   return layout ? StridedSource{source, *layout} : dense_source(graph, id);
 }
 
+NodeId dense_holder(const Graph& graph, NodeId id) {
+  const auto [source, layout] = strided_source(graph, id);
+  return layout.start == 0 && layout.strides == dense_source(graph, id).layout.strides ? source : id;
+}
+
 }  // namespace ingot

@@ -62,5 +62,7 @@ struct StridedSource {
 // A node that is not a strided view is its own source.
 StridedSource strided_source(const Graph& graph, NodeId id);
 StridedSource dense_source(const Graph& graph, NodeId id);
+// The node that has these elements dense and in order: the one that a reshape views, or else itself.
+NodeId dense_holder(const Graph& graph, NodeId id);
 
 }  // namespace ingot

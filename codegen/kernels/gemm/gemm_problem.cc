@@ -3,15 +3,47 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+
+#include "codegen/graph/packed.h"
 
 namespace ingot {
 
+namespace {
+
+struct Band {
+  int64_t most, typical;
+};
+
+std::vector<Band> bands_of(const Contraction& contraction, bool widens_weights) {
+  if (contraction.ends) {
+    // Groups are uneven, so a tile is chosen for more than the mean.
+    std::vector<Band> bands = {{32, 8}};
+    for (const int64_t each : {10, 22, 48, 160}) {
+      if (each * contraction.groups > 32) bands.push_back({each * contraction.groups, each * contraction.groups});
+    }
+    bands.push_back({Range::kUnbounded, 512 * contraction.groups});
+    return bands;
+  }
+  std::vector<Band> bands = {{16, 8}, {128, 128}, {512, 384}, {2048, 1280}, {Range::kUnbounded, 4096}};
+  // With small weights, even a few rows too many make the products the slower part.
+  if (widens_weights) bands.insert(bands.begin() + 1, {{32, 32}, {64, 64}});
+  return bands;
+}
+
+// What a tuning file has to tell apart.
+std::string kind_of(const Graph& graph, const Contraction& contraction) {
+  const auto* how = graph[node_of(contraction.b)].as<op::Packed>();
+  return (contraction.ends ? fmt::format(" groups={}", contraction.groups) : "") +
+         (how != nullptr
+              ? fmt::format(" {}={}/{}", contraction.bytes ? "codes" : "weights", name_of(how->code), how->group)
+              : "");
+}
+
+}  // namespace
+
 std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& group, const Contraction& contraction,
                                        std::string_view family, int step_depth) {
-  struct Band {
-    int64_t most, typical;
-  };
-  constexpr Band kBands[] = {{16, 8}, {128, 128}, {512, 384}, {2048, 1280}, {Range::kUnbounded, 4096}};
   const auto usual = [&](Expr size) { return std::max<int64_t>(lowering.example(size), 1); };
   const Expr steps = contraction.steps(step_depth);
   const Range range = contraction.rows.range();
@@ -19,7 +51,8 @@ std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& gr
   // Only streaming large weights gains from a kernel of its own for very few rows.
   const bool streams_weights = lowering.example(contraction.columns * steps) * step_depth >= 4'000'000;
   std::vector<GemmProblem> problems;
-  for (const Band& band : kBands) {
+  const bool widens_weights = lowering.graph[node_of(contraction.b)].is<op::Packed>() && !contraction.bytes;
+  for (const Band& band : bands_of(contraction, widens_weights && streams_weights)) {
     const int64_t below = problems.empty() ? 0 : problems.back().most_rows;
     const bool skipped = band.most == 16 && !streams_weights && range.high > 16;
     if (skipped || band.most < range.low || below >= range.high) continue;
@@ -28,9 +61,16 @@ std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& gr
     const int64_t rows = std::clamp(has_example ? std::max(usual_rows, band.typical) : band.typical, range.low, most);
     problems.push_back({usual(contraction.batches), rows, usual(contraction.columns), usual(steps), most,
                         steps.range().low,
-                        fmt::format("{} {} batch={} m={} n={} k={} epilogue={}", family,
+                        fmt::format("{} {} batch={} m={} n={} k={} epilogue={}{}", family,
                                     lowering.graph[group.anchor.value_or(0)].dtype, usual(contraction.batches), rows,
-                                    usual(contraction.columns), usual(steps) * step_depth, group.members.size())});
+                                    usual(contraction.columns), usual(steps) * step_depth, group.members.size(),
+                                    kind_of(lowering.graph, contraction))});
+    if (contraction.ends) {
+      GemmProblem& problem = problems.back();
+      problem.batches = std::clamp<int64_t>(rows, 1, contraction.groups);
+      const double mean = static_cast<double>(rows) / static_cast<double>(problem.batches);
+      problem.rows = std::llround(mean + std::sqrt(mean));
+    }
   }
   return problems;
 }

@@ -9,7 +9,7 @@ namespace ingot {
 
 // The sizes that one launch is tuned for.
 struct GemmProblem {
-  int64_t batches, rows, columns;
+  int64_t batches, rows, columns;  // Each group that has rows counts as a batch.
   int64_t steps;
   int64_t most_rows;    // At any size that the launch serves.
   int64_t least_steps;  // Likewise.

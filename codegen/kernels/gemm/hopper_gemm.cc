@@ -2,6 +2,7 @@
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/gemm/hopper_gemm_config.h"
 #include "codegen/kernels/operands/copied_tiles.h"
+#include "codegen/kernels/operands/packed_rows.h"
 
 namespace ingot {
 namespace {
@@ -13,21 +14,28 @@ class HopperContraction {
         group_(group),
         contraction_(contraction_of(lowering.graph, group.anchor.value_or(0))),
         windows_(std::get_if<operand::Windows>(&contraction_.a)),
-        slice_depth_(32 / byte_size(contraction_.operands)),
+        element_(contraction_.bytes.value_or(contraction_.operands)),
+        slice_depth_(32 / byte_size(element_)),
         slices_(count_slices()) {}
 
   void add_launches() const {
-    const std::string family =
-        fmt::format("{}{}", is_half(contraction_.operands) ? "" : "wgmma_tf32_", contraction_.kind);
+    const std::string family = fmt::format("{}{}", element_ == DType::kF32 ? "wgmma_tf32_" : "", contraction_.kind);
     for_each_gemm_launch(
         lowering_, group_, contraction_, family, slices_ * slice_depth_,
-        [&](const GemmProblem& problem) { return gemm_candidates(problem, window_facts(), lowering_.plan.target); },
+        [&](const GemmProblem& problem) {
+          return gemm_candidates(problem, window_facts(), summing(), lowering_.plan.target);
+        },
         [&](const GemmConfig& config, const std::string& problem, Expr condition) {
           add_launch(config, problem, condition);
         });
   }
 
  private:
+  Summing summing() const {
+    if (!is_float(contraction_.operands)) return Summing::kExactIntegers;
+    return element_ == DType::kF8E4M3 ? Summing::kPromoted : Summing::kPlain;
+  }
+
   // A tap's channels are spread evenly over as few steps as hold them.
   int count_slices() const {
     constexpr int kMostSlices = 4;
@@ -51,22 +59,33 @@ class HopperContraction {
 
   std::string config_declaration(const GemmConfig& config) const {
     const Graph& graph = lowering_.graph;
-    return config_struct(contraction_.operands,
-                         {{"kTileM", config.tile_m},
-                          {"kTileN", config.tile_n},
-                          {"kSlices", slices_},
-                          {"kTaps", config.shared_taps},
-                          {"kTapRows", config.shared_taps > 1 ? tap_rows() : 0},
-                          {"kRowsA", config.rows_a},
-                          {"kGroups", config.groups},
-                          {"kPingPong", config.ping_pong},
-                          {"kStages", config.stages},
-                          {"kSplitK", config.split_k},
-                          {"kMulticast", config.multicast},
-                          {"kLanes", contraction_.lanes()},
-                          {"kWeightsInB", graph[tile_holder(graph, contraction_.b)].is<op::Weight>()},
-                          {"kMovesRegisters", config.moves_registers()},
-                          {"kSharedBytes", config.shared_bytes}});
+    return config_struct(element_, {{"kTileM", config.tile_m},
+                                    {"kTileN", config.tile_n},
+                                    {"kSlices", slices_},
+                                    {"kTaps", config.shared_taps},
+                                    {"kTapRows", config.shared_taps > 1 ? tap_rows() : 0},
+                                    {"kRowsA", config.rows_a},
+                                    {"kGroups", config.groups},
+                                    {"kPingPong", config.ping_pong},
+                                    {"kStages", config.stages},
+                                    {"kSplitK", config.split_k},
+                                    {"kMulticast", config.multicast},
+                                    {"kKeepsIntegers", summing() == Summing::kExactIntegers},
+                                    {"kLanes", contraction_.lanes()},
+                                    {"kWeightsInB", graph[tile_holder(graph, contraction_.b)].is<op::Weight>()},
+                                    {"kMovesRegisters", config.moves_registers()},
+                                    {"kSharedBytes", config.shared_bytes}});
+  }
+
+  std::string epilogue(KernelBuilder& builder) const {
+    const std::string plain = epilogue_function(builder, group_, contraction_, contraction_.lanes());
+    if (!contraction_.bytes) return plain;
+    if (summing() == Summing::kExactIntegers) return fmt::format("on_integers<{}>({})", contraction_.lanes(), plain);
+    const NodeId scales = dense_holder(lowering_.graph, lowering_.graph[node_of(contraction_.b)].inputs[1]);
+    const std::string of_columns = builder.pointer(lowering_.storage.at(scales), Access::kRead, 16);
+    return fmt::format("with_column_scales<{0}>(with_row_scales<{0}>({1}, {2}), {3}, {4})", contraction_.lanes(), plain,
+                       factor_function(builder, node_of(contraction_.a), 1), of_columns,
+                       builder.int_parameter(contraction_.columns));
   }
 
   // With split depth each tile has a cluster. Otherwise the resident clusters take tiles in turn.
@@ -95,7 +114,7 @@ class HopperContraction {
     const std::string b =
         tile_reader(builder, contraction_.b, {config.tile_n / config.multicast, depth, config.shared_taps});
     CodeWriter& out = builder.body();
-    out.line("const auto epilogue = {};", epilogue_function(builder, group_, contraction_, contraction_.lanes()));
+    out.line("const auto epilogue = {};", epilogue(builder));
     out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);",
              join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b);
     builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
@@ -108,7 +127,7 @@ class HopperContraction {
                         .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
                         .declarations = config_declaration(config),
                         .flops = contraction_.flops(),
-                        .arithmetic = tensor_arithmetic(contraction_.operands),
+                        .arithmetic = tensor_arithmetic(element_),
                         .problem = problem});
   }
 
@@ -116,6 +135,7 @@ class HopperContraction {
   const Group& group_;
   Contraction contraction_;
   const operand::Windows* windows_;
+  DType element_;
   int slice_depth_;
   int slices_;
 };

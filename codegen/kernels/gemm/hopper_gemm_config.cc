@@ -35,6 +35,14 @@ bool fit_stages(GemmConfig& config, const GemmProblem& problem, int halo, const 
   return fitting >= 3;
 }
 
+bool can_sum(const GemmConfig& config, Summing summing) {
+  constexpr int kMostSums = 192;
+  if (summing == Summing::kExactIntegers) return config.split_k == 1;
+  // While one warpgroup adds, the other must be multiplying.
+  return summing == Summing::kPlain ||
+         (!config.ping_pong && (config.tile_m / config.groups / 64 + 1) * config.tile_n / 2 <= kMostSums);
+}
+
 // In cycles. The kernel's own costs are fitted to the same timings as the target's rates.
 double estimate(const GemmProblem& problem, const GemmConfig& config, int slices, const Target& target) {
   const WgmmaRates& rates = target.wgmma_rates;
@@ -75,7 +83,7 @@ std::string GemmConfig::name() const {
 }
 
 std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows,
-                                        const Target& target) {
+                                        Summing summing, const Target& target) {
   std::vector<GemmConfig> all;
   for (const int tile_m : {64, 128}) {
     for (const int tile_n : {32, 64, 96, 128}) {
@@ -113,7 +121,8 @@ std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::o
   for (GemmConfig config : all) {
     const bool wasteful =
         config.tile_m * config.multicast > 64 && problem.most_rows <= config.tile_m * config.multicast / 2;
-    if (!wasteful && fit_stages(config, as_seen_by(config), facts.halo, target)) usable.push_back(config);
+    if (!wasteful && can_sum(config, summing) && fit_stages(config, as_seen_by(config), facts.halo, target))
+      usable.push_back(config);
   }
   std::ranges::stable_sort(
       usable, {}, [&](const GemmConfig& config) { return estimate(as_seen_by(config), config, facts.slices, target); });

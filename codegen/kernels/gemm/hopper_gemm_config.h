@@ -40,8 +40,11 @@ struct WindowFacts {
   double padding_share = 0;
 };
 
+// FP8's instructions keep few bits of a sum, so each step's is added to a second set of registers.
+enum class Summing : uint8_t { kPlain, kPromoted, kExactIntegers };
+
 // Those that can serve the problem, the most promising first.
 std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows,
-                                        const Target& target);
+                                        Summing summing, const Target& target);
 
 }  // namespace ingot

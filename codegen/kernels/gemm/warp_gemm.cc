@@ -6,6 +6,7 @@
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/gemm/gemm_problem.h"
 #include "codegen/kernels/operands/chunks.h"
+#include "codegen/kernels/operands/packed_rows.h"
 
 namespace ingot {
 namespace {
@@ -100,12 +101,19 @@ void add_launch(const Lowering& lowering, const Group& group, const Contraction&
                                                 {"kStages", config.stages},
                                                 {"kLanes", contraction.lanes()},
                                                 {"kSharedBytes", config.shared_bytes()}}));
-  out.line("const auto a = {};", chunk_function(builder, node_of(contraction.a), {{"batch", contraction.batches}}));
-  out.line("const auto b = {};", chunk_function(builder, node_of(contraction.b), {{"batch", contraction.batches}}));
+  const auto reader = [&](const ContractionOperand& operand) {
+    const Node& node = lowering.graph[node_of(operand)];
+    return node.is<op::Packed>()
+               ? packed_rows(builder, node_of(operand))
+               : chunk_function(builder, node_of(operand), {{"batch", element_count(without_last(node.shape, 2))}});
+  };
+  out.line("const auto a = {};", reader(contraction.a));
+  out.line("const auto b = {};", reader(contraction.b));
   out.line("const auto epilogue = {};", epilogue_function(builder, group, contraction, contraction.lanes()));
-  out.line("WarpGemm<Config, Index{}>({}, {}, {}).run(a, b, epilogue);", exact ? ", FmaTile" : "",
+  const std::string groups = groups_argument(builder, contraction);
+  out.line("WarpGemm<Config, Index{}>({}, {}, {}).run({}a, b, epilogue);", exact ? ", FmaTile" : "",
            builder.text(contraction.rows), builder.text(contraction.columns),
-           builder.text(floor_div(contraction.depth, chunk_elements(contraction.operands))));
+           builder.text(floor_div(contraction.depth, chunk_elements(contraction.operands))), groups);
   builder.add_launch({.family = (exact ? "fma_gemm_" : "warp_gemm_") + config.name(),
                       .header = "warp_gemm.h",
                       .threads = config.warps() * lowering.plan.target.warp_size,

@@ -9,7 +9,8 @@ namespace {
 constexpr int kRowBytes = 128;
 
 StridedSource source_of(const Graph& graph, const operand::Matrices& matrices) {
-  return copyable_source(graph, matrices.node, graph[matrices.node].shape.size() - 2);
+  const Node& node = graph[matrices.node];
+  return copyable_source(graph, node.is<op::Packed>() ? node.inputs[0] : matrices.node, node.shape.size() - 2);
 }
 StridedSource source_of(const Graph& graph, const operand::Windows& windows) {
   return copyable_source(graph, windows.node);

@@ -4,7 +4,10 @@ cc_library(
     name = "toolbox",
     srcs = ["toolbox.cc"],
     hdrs = ["toolbox.h"],
-    visibility = ["//codegen/user_kernels/extensions:__pkg__", "//device_overrides:__subpackages__"],
+    visibility = [
+        "//codegen/user_kernels/extensions:__pkg__",
+        "//device_overrides:__subpackages__",
+    ],
     deps = [
         ":script_files",
         "//codegen/toolchain",

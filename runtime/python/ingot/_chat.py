@@ -24,6 +24,7 @@ _REQUEST_FLAGS = {
     "frequency_penalty": (float, "taken from a logit for each time that the answer has its token"),
     "presence_penalty": (float, "taken from a logit if the answer has its token"),
     "seed": (int, "makes sampling repeatable"),
+    "adapter": (str, "one that the model was compiled with"),
     "draft_tokens": (int, "guess up to this many tokens a step from the conversation so far"),
 }
 
@@ -39,7 +40,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cache-tokens", type=int, metavar="N", help="the cache's size; by default, one context")
     sampling = parser.add_argument_group("sampling", "The defaults are those of the model's generation_config.json.")
     for name, (kind, meaning) in _REQUEST_FLAGS.items():
-        sampling.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=meaning)
+        sampling.add_argument(
+            f"--{name.replace('_', '-')}", type=kind, metavar="NAME" if kind is str else "N", help=meaning
+        )
     arguments = parser.parse_args()
     if arguments.max_new_tokens is not None and arguments.max_new_tokens < 1:
         parser.error("--max-new-tokens must be 1 or more")

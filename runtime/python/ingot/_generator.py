@@ -75,7 +75,8 @@ class Generator:
                 loaded.model, cache_tokens, memory_share, step_tokens, most_running, not prefix_cache, stream
             )
         self._handle: object | None = made[0]
-        self.vocabulary_size, self.context_length, self.page_tokens, self.page_bytes, self.stop_tokens = made[1:]
+        self.vocabulary_size, self.context_length, self.page_tokens, self.page_bytes = made[1:5]
+        self.stop_tokens, self.adapters = made[5:]
         self._in_use = threading.Lock()
         self._next_in_line = threading.Lock()
         self._holder: int | None = None
@@ -98,6 +99,7 @@ class Generator:
         allowed: Any = None,
         logprobs: int | None = None,
         draft_tokens: int = 0,
+        adapter: str | None = None,
     ) -> int:
         """Queues a request, and returns its id. One that is wrong, or could never fit, is refused here."""
         with _refusing_overflow():
@@ -118,6 +120,7 @@ class Generator:
                 seed or 0,
                 -1 if logprobs is None else logprobs,
                 draft_tokens,
+                adapter,
             )
             with self._turn():
                 return _native.generator_add(self._open(), *request)

@@ -45,7 +45,7 @@ def _flags(**options: AnyPath | Iterable[AnyPath] | None) -> list[str]:
     flags = []
     for name, given in options.items():
         values = [] if given is None else [given] if isinstance(given, str | os.PathLike) else given
-        flags += [f"--{name}={os.fspath(value)}" for value in values]
+        flags += [f"--{name.replace('_', '-')}={os.fspath(value)}" for value in values]
     return flags
 
 
@@ -56,6 +56,9 @@ def _as_file(model: Any, folder: Path) -> Path:
 
     import torch
 
+    # Saving would pickle a subclass, such as torchao's quantised weights.
+    if any(hasattr(tensor, "__tensor_flatten__") for tensor in (*model.state_dict.values(), *model.constants.values())):
+        model = model.run_decompositions({})
     folder.mkdir(exist_ok=True)
     torch.export.save(model, folder / "model.pt2")
     return folder / "model.pt2"
@@ -76,6 +79,10 @@ def compile(
     tf32: bool = False,
     keep_f32: str | Sequence[str] = (),
     sizes: Mapping[str, tuple[int, int]] | None = None,
+    quantize: Literal["int4", "int8", "fp8"] | None = None,
+    no_quantize: str | Sequence[str] = (),
+    kv_dtype: Literal["fp8"] | None = None,
+    adapters: Mapping[str, AnyPath] | None = None,
 ) -> Path:
     """Writes a bundle in the folder `output`, and returns that.
 
@@ -85,7 +92,8 @@ def compile(
     """
     flags = _flags(output=output, target=target, name=name, dtype=dtype, kernels=kernels, tuning=tuning)
     flags += ["--tf32"] if tf32 else []
-    flags += [f"--keep-f32={glob}" for glob in ([keep_f32] if isinstance(keep_f32, str) else keep_f32)]
+    flags += _flags(keep_f32=keep_f32, quantize=quantize, no_quantize=no_quantize, kv_dtype=kv_dtype)
+    flags += [f"--adapter={adapter}={os.fspath(folder)}" for adapter, folder in (adapters or {}).items()]
     flags += [f"--size={size}={low}:{high}" for size, (low, high) in (sizes or {}).items()]
     has_examples = args is not None or kwargs is not None
     is_module = hasattr(model, "forward")
@@ -106,7 +114,7 @@ def compile(
 
 
 def pack(bundle: AnyPath, *checkpoints: AnyPath, output: AnyPath, prefix: str | None = None) -> Path:
-    """Turns a safetensors checkpoint, or its shards, into a weights file for the bundle."""
+    """Turns a safetensors checkpoint, its shards or their folder, and any PEFT LoRA's, into weights for the bundle."""
     _call("pack", *(Path(path).absolute() for path in (bundle, *checkpoints)), *_flags(output=output, prefix=prefix))
     return Path(output)
 

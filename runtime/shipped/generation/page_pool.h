@@ -17,7 +17,8 @@ class PagePool {
  public:
   // Names all the tokens up to the end of some page. It is never given out twice, so unlike a hash it cannot collide.
   using Prefix = uint64_t;
-  static constexpr Prefix kNothing = 0;
+  // No tokens yet. Adapters give the same tokens other keys.
+  static constexpr Prefix start_of(int adapter) { return ~static_cast<Prefix>(adapter); }
 
   struct Found {
     int page;
@@ -57,7 +58,7 @@ class PagePool {
   std::vector<int> blank_;
   std::list<int> idle_;
   Known known_;
-  Prefix last_prefix_ = kNothing;
+  Prefix last_prefix_ = 0;
 };
 
 }  // namespace ingot_runtime

@@ -51,6 +51,15 @@ int checked_length(const IngotRequest& given, int64_t context_length, int64_t ca
   return static_cast<int>(given.max_new_tokens < 0 ? std::min(context_length, cache_tokens + 1) - prompt : wanted);
 }
 
+int adapter_number(const char* name, const IngotGenerationInfo& model) {
+  std::string known;
+  for (size_t i = 0; i < model.adapter_count; ++i) {
+    if (std::strcmp(name, model.adapters[i]) == 0) return static_cast<int>(i) + 1;
+    known += concatenate(i == 0 ? "" : ", ", model.adapters[i]);
+  }
+  reject("the model has no adapter '", name, "'; it was compiled with ", known.empty() ? "none" : known.c_str());
+}
+
 }  // namespace
 
 std::vector<uint32_t> check_mask(const uint32_t* allowed, int vocabulary_size) {
@@ -76,6 +85,7 @@ Request check_request(const IngotRequest& given, const IngotGenerationInfo& mode
   if (given.allowed != nullptr) request.allowed = check_mask(given.allowed, model.vocabulary_size);
   request.sampling = checked_sampling(given, model.vocabulary_size);
   request.seed = given.seed;
+  if (given.adapter != nullptr) request.adapter = adapter_number(given.adapter, model);
   request.draft_tokens = within(given.draft_tokens, 0, kMostDrafts, "draft_tokens");
   return request;
 }

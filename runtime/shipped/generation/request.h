@@ -19,6 +19,7 @@ struct Request {
   step::Sampling sampling = {1, 0, 0, 0, 0, 1, 0, -1};
   uint64_t seed = 0;
   int draft_tokens = 0;
+  int adapter = 0;  // Counted from 1.
 
   bool has_penalties() const {
     return sampling.repetition_penalty != 1 || sampling.frequency_penalty != 0 || sampling.presence_penalty != 0;

@@ -34,6 +34,7 @@ uint64_t Scheduler::add(Request request) {
   held->id = ++last_id_;
   held->request = std::move(request);
   held->prompt_length = held->seen_length();
+  held->prefix = PagePool::start_of(held->request.adapter);
   if (held->request.sampling.repetition_penalty != 1) {
     for (const int32_t token : held->request.tokens) held->counts.emplace(token, 0);
   }
@@ -60,7 +61,7 @@ void Scheduler::release_pages(Sequence& sequence) {
   // The end goes first, so that the start, which more requests share, stays cached for longer.
   for (; !sequence.pages.empty(); sequence.pages.pop_back()) pool_.release(sequence.pages.back());
   sequence.computed = sequence.remembered_pages = 0;
-  sequence.prefix = PagePool::kNothing;
+  sequence.prefix = PagePool::start_of(sequence.request.adapter);
 }
 
 void Scheduler::end(Sequence& sequence) {

@@ -19,8 +19,8 @@ struct Sequence {
   int last_row = 0;  // The latest of those, in its step.
   std::vector<int32_t> pages;
   int remembered_pages = 0;
-  PagePool::Prefix prefix = PagePool::kNothing;  // Of those.
-  std::map<int32_t, int32_t> counts;             // For penalties: each token that it has, and how often in the answer.
+  PagePool::Prefix prefix = 0;        // Of those.
+  std::map<int32_t, int32_t> counts;  // For penalties: each token that it has, and how often in the answer.
   bool is_over = false;
 
   int seen_length() const { return static_cast<int>(request.tokens.size()); }

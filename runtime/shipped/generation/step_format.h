@@ -11,11 +11,12 @@ constexpr int kMostRows = 2048;
 constexpr int kTileTokens = 128;
 constexpr int kMostPartials = 1024;
 constexpr int kMostAlternatives = 20;
+constexpr int kAdapterBit = 32;
 
 // The entry's inputs. Its one output is a Result for each row.
 enum Input : int {
   kTokens,     // i64[T]. A negative one is ~r, and stands for what row r of the last step chose.
-  kPositions,  // i64[T]
+  kPositions,  // i64[T]. From kAdapterBit up is the number of the adapter, or 0.
   kRows,       // i64[R]: the tokens after which one is sampled.
   kSlots,      // i32[T]: where each token's key and value go, as page * kPageTokens + place, or -1 for padding.
   kPrevious,   // The last step's Results, with room for kMostRows.

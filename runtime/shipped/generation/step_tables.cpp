@@ -30,7 +30,7 @@ class Tabulator {
     for (int i = 0; i < count; ++i) {
       const int position = chunk.position + i;
       set_wide(step::kTokens, tokens_ + i, chunk.tokens[i]);
-      set_wide(step::kPositions, tokens_ + i, position);
+      set_wide(step::kPositions, tokens_ + i, position | int64_t{chunk.sequence->request.adapter} << step::kAdapterBit);
       slot(tokens_ + i) = pages[position / step::kPageTokens] * step::kPageTokens + position % step::kPageTokens;
     }
     add_queries(chunk, append(pages).start);

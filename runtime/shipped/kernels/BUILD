@@ -4,6 +4,7 @@ package(default_visibility = ["//visibility:public"])
 cc_library(
     name = "scalar",
     hdrs = [
+        "codes.h",
         "scalar_ops.h",
         "scalar_special.h",
         "scalar_types.h",

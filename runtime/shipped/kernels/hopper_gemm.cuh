@@ -1,7 +1,8 @@
 // A matrix product on Hopper's tensor cores: one warp feeds a ring of tiles by TMA, and warpgroups multiply them.
 //
 // Config supplies:
-//   Element             f16, bf16, or float for tf32
+//   Element             f16, bf16, f8e4m3, i8, or float for tf32
+//   kKeepsIntegers      the epilogue gets the bits of i8's sums, in place of their values
 //   kTileM, kTileN      the tile; its rows are always 128 bytes deep
 //   kSlices             how many 32 bytes of that depth count
 //   kTaps, kTapRows     taps of a convolution that share one copy of A, and how many rows further each starts in it
@@ -18,6 +19,7 @@
 #pragma once
 
 #include "hopper_operands.cuh"
+#include "scaled_epilogue.h"
 #include "tile_order.h"
 #include "wgmma.cuh"
 
@@ -32,6 +34,7 @@ struct GemmSizes {
 
 template <class Config>
 class HopperGemm : Config {
+  using Element = typename Config::Element;
   using Config::kGroups;
   using Config::kLanes;
   using Config::kMulticast;
@@ -190,6 +193,44 @@ class HopperGemm : Config {
 
   template <class Issued>
   INGOT_DEVICE void multiply(Sums& sums, Ring<kStages>& ring, int first_row, Issued all_issued) const {
+    if constexpr (kSame<Element, f8e4m3>) {
+      multiply_promoted(sums, ring, first_row);
+    } else if constexpr (kSame<Element, i8>) {
+      uint32_t whole[kSlabs][kTileN / 2];
+      accumulate(whole, ring, first_row, all_issued);
+      INGOT_EACH (slab, kSlabs) {
+        INGOT_EACH (i, kTileN / 2)
+          sums[slab][i] = Config::kKeepsIntegers ? bit_cast<float>(whole[slab][i]) : as_number(whole[slab][i]);
+      }
+    } else {
+      accumulate(sums, ring, first_row, all_issued);
+    }
+  }
+
+  // FP8's instructions keep about 14 bits of a sum, so each step starts a new one.
+  INGOT_DEVICE void multiply_promoted(Sums& sums, Ring<kStages>& ring, int first_row) const {
+    INGOT_EACH (slab, kSlabs) {
+      INGOT_EACH (i, kTileN / 2) sums[slab][i] = 0;
+    }
+    float fresh[kTileN / 2];
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step, ring.advance()) {
+      const uint64_t a = describe_tile<128>(stage(ring.slot) + first_row * 128);
+      const uint64_t b = describe_tile<128>(stage(ring.slot) + kBytesA);
+      filled(ring.slot).wait(ring.lap);
+      INGOT_EACH (slab, kSlabs) {
+        start_step<Element>(fresh, advanced(a, slab * 64 * 128), b);
+        cute::warpgroup_wait<0>();
+        pin_registers(fresh);
+        if (slab == kSlabs - 1) release(ring.slot);
+        INGOT_EACH (i, kTileN / 2) sums[slab][i] += fresh[i];
+      }
+    }
+  }
+
+  template <class Sum, class Issued>
+  INGOT_DEVICE void accumulate(Sum (&sums)[kSlabs][kTileN / 2], Ring<kStages>& ring, int first_row,
+                               Issued all_issued) const {
     int previous = 0;
     pin_registers(sums);
 #pragma unroll 1
@@ -203,8 +244,8 @@ class HopperGemm : Config {
         const int depth = i % Config::kSlices * 32;
         // The swizzle follows the address, so a tile may start at any row.
         INGOT_EACH (slab, kSlabs) {
-          wgmma<typename Config::Element>(sums[slab], advanced(a, (slab * 64 + tap * Config::kTapRows) * 128 + depth),
-                                          advanced(b, tap * kBytesB + depth), step > 0 || i > 0);
+          wgmma<Element>(sums[slab], advanced(a, (slab * 64 + tap * Config::kTapRows) * 128 + depth),
+                         advanced(b, tap * kBytesB + depth), step > 0 || i > 0);
         }
       }
       cute::warpgroup_commit_batch();

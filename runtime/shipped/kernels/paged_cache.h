@@ -7,9 +7,11 @@ namespace ingot_device {
 
 // A thread for each 16 bytes. `source` takes (batch, head, token, chunk) and gives a Chunk.
 template <class Config, int Size, class Source>
-INGOT_DEVICE void append_chunk(Source source, typename Config::Element* cache, const i32* slots, int tokens,
-                               unsigned index) {
-  constexpr int kChunks = Size * sizeof(*cache) / 16;
+INGOT_DEVICE void append_chunk(Source source, Cached<Config>* cache, const i32* slots, int tokens, unsigned index) {
+  using Element = typename Config::Element;
+  constexpr int kCount = 16 / sizeof(Element);
+  constexpr int kChunks = Size / kCount;
+  using Bits = Words<kCount * sizeof(*cache)>;
   const auto token = static_cast<int>(index / kChunks / Config::kKeyHeads);
   const auto head = static_cast<int>(index / kChunks % Config::kKeyHeads);
   const auto chunk = static_cast<int>(index % kChunks);
@@ -20,16 +22,20 @@ INGOT_DEVICE void append_chunk(Source source, typename Config::Element* cache, c
   const bool clears_rest = starts_page && (token + 1 == tokens || slots[token + 1] != slot + 1);
   wait_for_earlier_kernels();
   if (slot < 0) return;
-  auto* column = reinterpret_cast<Words<16>*>(page_start<Config, Size>(cache, slot / step::kPageTokens, head)) + chunk;
+  auto* column = reinterpret_cast<Bits*>(page_start<Config, Size>(cache, slot / step::kPageTokens, head)) + chunk;
   const Chunk from = source(0, head, token, chunk);
-  column[place * kChunks] = from.present ? *static_cast<const Words<16>*>(from.address) : Words<16>{};
-  for (int later = place + 1; clears_rest && later < step::kPageTokens; ++later) column[later * kChunks] = Words<16>{};
+  const auto given = from.present ? load<kCount>(static_cast<const Element*>(from.address)) : Pack<Element, kCount>{};
+  // What is too large for e4m3 becomes a NaN, and so its request's error.
+  Pack<Cached<Config>, kCount> kept;
+  INGOT_EACH (i, kCount) kept.at[i] = convert<Cached<Config>>(given.at[i]);
+  column[place * kChunks] = bit_cast<Bits>(kept);
+  for (int later = place + 1; clears_rest && later < step::kPageTokens; ++later) column[later * kChunks] = Bits{};
 }
 
 // The first `key_blocks` blocks take the keys.
 template <class Config, class K, class V>
-INGOT_DEVICE void append_to_cache(K k, V v, typename Config::Element* keys, typename Config::Element* values,
-                                  const i32* slots, int tokens, unsigned key_blocks) {
+INGOT_DEVICE void append_to_cache(K k, V v, Cached<Config>* keys, Cached<Config>* values, const i32* slots, int tokens,
+                                  unsigned key_blocks) {
   let_next_kernel_start();
   if (blockIdx.x < key_blocks) {
     append_chunk<Config, Config::kKeySize>(k, keys, slots, tokens, blockIdx.x * blockDim.x + threadIdx.x);

@@ -2,6 +2,7 @@
 //
 // Config supplies:
 //   Element
+//   kCachedBytes           of a key or a value in the cache: Element's, or 1 for e4m3
 //   kHeads, kKeyHeads
 //   kKeySize, kValueSize   whole chunks of 16 bytes
 //   kWindow                how many keys a query sees, itself among them, or 0 for all
@@ -29,6 +30,17 @@ struct PagedUnit {
   int first_key, end_key;  // The first starts a page.
 };
 
+template <class Config, bool = Config::kCachedBytes == 1>
+struct CacheOf {
+  using Type = typename Config::Element;
+};
+template <class Config>
+struct CacheOf<Config, true> {
+  using Type = f8e4m3;
+};
+template <class Config>
+using Cached = typename CacheOf<Config>::Type;
+
 // The first of a head's keys or values in a page.
 template <class Config, int Size, class T>
 INGOT_DEVICE T* page_start(T* cache, int page, int key_head) {
@@ -45,8 +57,8 @@ struct PagedLayer {
   static constexpr int kGroup = Config::kHeads / Config::kKeyHeads;
 
   StepReader tables;
-  const Element* keys;
-  const Element* values;
+  const Cached<Config>* keys;
+  const Cached<Config>* values;
   float scale, cap;
   Sink sink;  // (head) gives a logit that only the denominator has.
 
@@ -61,14 +73,14 @@ struct PagedLayer {
     return key < min_of(position + 1, unit.end_key) && key >= first_key_of(position);
   }
 
-  INGOT_DEVICE const Element* key_at(const PagedUnit& unit, int key) const {
+  INGOT_DEVICE const Cached<Config>* key_at(const PagedUnit& unit, int key) const {
     return place_of<Config::kKeySize>(keys, unit, key);
   }
-  INGOT_DEVICE const Element* value_at(const PagedUnit& unit, int key) const {
+  INGOT_DEVICE const Cached<Config>* value_at(const PagedUnit& unit, int key) const {
     return place_of<Config::kValueSize>(values, unit, key);
   }
   template <int Size>
-  static INGOT_DEVICE const Element* place_of(const Element* cache, const PagedUnit& unit, int key) {
+  static INGOT_DEVICE const Cached<Config>* place_of(const Cached<Config>* cache, const PagedUnit& unit, int key) {
     return page_start<Config, Size>(cache, unit.pages.page_of(key), unit.key_head) + key % step::kPageTokens * Size;
   }
 
@@ -116,9 +128,8 @@ struct PagedLayer {
 };
 
 template <class Config, class Sink>
-INGOT_DEVICE PagedLayer<Config, Sink> paged_layer(const i32* tables, const typename Config::Element* keys,
-                                                  const typename Config::Element* values, float scale, float cap,
-                                                  Sink sink) {
+INGOT_DEVICE PagedLayer<Config, Sink> paged_layer(const i32* tables, const Cached<Config>* keys,
+                                                  const Cached<Config>* values, float scale, float cap, Sink sink) {
   return {{tables}, keys, values, scale, cap, sink};
 }
 

@@ -26,10 +26,10 @@ INGOT_DEVICE void attend_row(const PagedLayer<Config, Sink>& layer, const PagedU
     __syncthreads();
     float score = -INFINITY;
     if (layer.sees(unit, row, first + lane)) {
-      const Element* key = layer.key_at(unit, first + lane);
+      const auto* key = layer.key_at(unit, first + lane);
       float product = 0;
       for (int i = 0; i < Config::kKeySize; i += kChunk) {
-        const Pack<Element, kChunk> some = load<kChunk>(key + i);
+        const auto some = load<kChunk>(key + i);
         INGOT_EACH (j, kChunk) product += query[i + j] * widen(some.at[j]);
       }
       score = layer.capped(product * layer.scale) * quick::kLog2E;
@@ -44,7 +44,7 @@ INGOT_DEVICE void attend_row(const PagedLayer<Config, Sink>& layer, const PagedU
     INGOT_EACH (i, kOwn) output[i] *= shrink;
 #pragma unroll 8
     for (int j = 0; j < min_of(kWarpSize, unit.end_key - first); ++j) {
-      const Element* value = layer.value_at(unit, first + j);
+      const auto* value = layer.value_at(unit, first + j);
       INGOT_EACH (i, kOwn) output[i] += weights[j] * widen(value[min_of(i * kWarpSize + lane, Config::kValueSize - 1)]);
     }
   }

@@ -8,6 +8,7 @@
 //   kSharedBytes     what the launch provides
 #pragma once
 
+#include "packed_rows.h"
 #include "paged_layer.h"
 #include "warp_softmax.h"
 
@@ -52,8 +53,9 @@ class PagedWarpAttention {
     int at[kKeys / step::kPageTokens];
   };
 
+  template <class Each>
   struct Filling {
-    typename KeyTile::Filling keys, values;
+    Each keys, values;
     INGOT_DEVICE void land() const {
       keys.land();
       values.land();
@@ -74,15 +76,20 @@ class PagedWarpAttention {
   }
 
   template <int Size>
-  static INGOT_DEVICE auto fill(SharedCopies& copies, KeyTile tile, const Element* cache, const PagedUnit& unit,
+  static INGOT_DEVICE auto fill(SharedCopies& copies, KeyTile tile, const Cached<Config>* cache, const PagedUnit& unit,
                                 const Pages& pages, int first) {
     return tile.fill(copies, [&](int row, int chunk) {
       // An index that differs between threads would put the pages in local memory.
       int page = pages.at[0];
       INGOT_EACH (i, kKeys / step::kPageTokens) page = row / step::kPageTokens == i ? pages.at[i] : page;
-      const Element* start = page_start<Config, Size>(cache, page, unit.key_head);
-      return Chunk{start + row % step::kPageTokens * Size + min_of(chunk * 8, Size - 8),
-                   first + row < unit.end_key && chunk * 8 < Size};
+      const auto* from = page_start<Config, Size>(cache, page, unit.key_head) + row % step::kPageTokens * Size +
+                         min_of(chunk * 8, Size - 8);
+      const bool present = first + row < unit.end_key && chunk * 8 < Size;
+      if constexpr (Config::kCachedBytes == 1) {
+        return PackedChunk<Element, Code::kE4M3>{present ? *reinterpret_cast<const Words<8>*>(from) : Words<8>{}};
+      } else {
+        return Chunk{from, present};
+      }
     });
   }
 
@@ -90,8 +97,9 @@ class PagedWarpAttention {
   INGOT_DEVICE void attend(const PagedUnit& unit, Pages pages, Q q, Element* out, float* partials) const {
     SharedCopies copies;
     const auto fill_stage = [&](int stage, int first) {
-      const Filling filling{fill<Config::kKeySize>(copies, key_tile(stage), layer_.keys, unit, pages, first),
-                            fill<Config::kValueSize>(copies, value_tile(stage), layer_.values, unit, pages, first)};
+      auto keys = fill<Config::kKeySize>(copies, key_tile(stage), layer_.keys, unit, pages, first);
+      const Filling<decltype(keys)> filling{
+          keys, fill<Config::kValueSize>(copies, value_tile(stage), layer_.values, unit, pages, first)};
       copies.commit();
       pages = pages_from(unit, first + kKeys);
       return filling;
@@ -114,7 +122,7 @@ class PagedWarpAttention {
     for (int first = unit.first_key, stage = 0; first < unit.end_key; first += kKeys) {
       copies.template wait<kStages - 2>();
       __syncthreads();
-      const Filling next = fill_stage(stage == 0 ? kStages - 1 : stage - 1, first + (kStages - 1) * kKeys);
+      const auto next = fill_stage(stage == 0 ? kStages - 1 : stage - 1, first + (kStages - 1) * kKeys);
       if (first < warp_end) {
         Softmax::compute_scores(slabs, query_tile(), key_tile(stage));
         INGOT_EACH (s, kSlabs) {

@@ -1,7 +1,8 @@
 // A matrix product for every target, type and layout.
 #pragma once
 
-#include "tile.h"
+#include "packed_rows.h"
+#include "row_groups.h"
 
 namespace ingot_device {
 
@@ -26,13 +27,27 @@ struct PortableGemm {
 
   template <class Index, class ReadA, class ReadB, class Epilogue>
   static INGOT_DEVICE void run(Index rows, Index columns, Index depth, ReadA read_a, ReadB read_b, Epilogue epilogue) {
-    __shared__ T a[kDepth][TileM + 4];
-    __shared__ T b[kDepth][TileN + 4];
     const Index across = (columns + TileN - 1) / TileN;
     const Index down = (rows + TileM - 1) / TileM;
-    const Index batch = Index(blockIdx.x) / across / down;
-    const Index first_m = Index(blockIdx.x) / across % down * TileM;
-    const Index first_n = Index(blockIdx.x) % across * TileN;
+    compute_tile<Index>(Index(blockIdx.x) / across / down, Index(blockIdx.x) / across % down * TileM, rows, columns,
+                        depth, read_a, read_b, epilogue);
+  }
+
+  // Each group of rows has its own batch of b. The grid has room for the most tiles that they could make.
+  template <class Index, int Count, class ReadA, class ReadB, class Epilogue>
+  static INGOT_DEVICE void run(RowGroups<Count> groups, Index columns, Index depth, ReadA read_a, ReadB read_b,
+                               Epilogue epilogue) {
+    const GroupTile tile = groups.template find<TileM>(static_cast<int>(blockIdx.x / ((columns + TileN - 1) / TileN)));
+    if (tile.end_row > 0)
+      compute_tile<Index>(tile.group, tile.first_row, tile.end_row, columns, depth, read_a, read_b, epilogue);
+  }
+
+  template <class Index, class ReadA, class ReadB, class Epilogue>
+  static INGOT_DEVICE void compute_tile(Index batch, Index first_m, Index rows, Index columns, Index depth,
+                                        ReadA read_a, ReadB read_b, Epilogue epilogue) {
+    __shared__ T a[kDepth][TileM + 4];
+    __shared__ T b[kDepth][TileN + 4];
+    const Index first_n = Index(blockIdx.x) % ((columns + TileN - 1) / TileN) * TileN;
     const int own_m = static_cast<int>(threadIdx.x) / (TileN / kEachN) * kEachM;
     const int own_n = static_cast<int>(threadIdx.x) % (TileN / kEachN) * kEachN;
 

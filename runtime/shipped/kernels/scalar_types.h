@@ -140,6 +140,14 @@ INGOT_DEVICE float widen(Float8<Mantissa> value) {
 // To nearest with ties to even. What is too large becomes an infinity, or NaN where there is none.
 template <int Mantissa>
 INGOT_DEVICE void round_into(Float8<Mantissa>& narrow, float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+  if constexpr (Mantissa == 3) {
+    uint16_t pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+    narrow.bits = static_cast<uint8_t>(fabsf(value) > 464 ? pair | 0x7f : pair);
+    return;
+  }
+#endif
   using Type = Float8<Mantissa>;
   constexpr int kDropped = 23 - Mantissa;
   constexpr uint32_t kSmallestNormal = (128U - Type::kBias) << 23;

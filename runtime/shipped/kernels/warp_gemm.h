@@ -10,6 +10,8 @@
 #pragma once
 
 #include "fma_tile.h"
+#include "packed_rows.h"
+#include "row_groups.h"
 #include "tile_order.h"
 #include "warp_tiles.h"
 
@@ -49,21 +51,40 @@ class WarpGemm {
 
  public:
   INGOT_DEVICE WarpGemm(Index rows, Index columns, Index chunks)
-      : rows_(rows), columns_(columns), steps_((chunks + TileA::kChunks - 1) / TileA::kChunks) {
-    const auto down = static_cast<unsigned>((rows + kTileM - 1) / kTileM);
-    const auto across = static_cast<unsigned>((columns + kTileN - 1) / kTileN);
-    const TilePlace place = BandedTiles<1024 / kTileM>{gridDim.x / (down * across), down, across}[blockIdx.x];
-    batch_ = Index(place.batch);
-    first_row_ = Index(place.row) * kTileM;
-    first_column_ = Index(place.column) * kTileN;
-  }
+      : rows_(rows), columns_(columns), steps_((chunks + TileA::kChunks - 1) / TileA::kChunks) {}
 
   // a(batch, m, chunk) and b(batch, n, chunk) give Chunks, also past the operand's ends.
   // epilogue(batch, m, n) loads what it needs, and returns a function that takes the kLanes sums from column n on.
   template <class A, class B, class Epilogue>
-  INGOT_DEVICE void run(A a, B b, Epilogue epilogue) const {
+  INGOT_DEVICE void run(A a, B b, Epilogue epilogue) {
+    const auto down = static_cast<unsigned>((rows_ + kTileM - 1) / kTileM);
+    const auto across = static_cast<unsigned>((columns_ + kTileN - 1) / kTileN);
+    const TilePlace place = BandedTiles<1024 / kTileM>{gridDim.x / (down * across), down, across}[blockIdx.x];
+    batch_ = Index(place.batch);
+    first_row_ = Index(place.row) * kTileM;
+    first_column_ = Index(place.column) * kTileN;
     let_next_kernel_start();
     wait_for_earlier_kernels();
+    compute_tile(a, b, epilogue);
+  }
+
+  // Each group of rows has its own batch of b. The grid has room for the most tiles that they could make.
+  template <int Count, class A, class B, class Epilogue>
+  INGOT_DEVICE void run(RowGroups<Count> groups, A a, B b, Epilogue epilogue) {
+    let_next_kernel_start();
+    wait_for_earlier_kernels();
+    const auto across = static_cast<unsigned>((columns_ + kTileN - 1) / kTileN);
+    const GroupTile tile = groups.template find<kTileM>(static_cast<int>(blockIdx.x / across));
+    batch_ = tile.group;
+    first_row_ = tile.first_row;
+    rows_ = tile.end_row;
+    first_column_ = Index(blockIdx.x % across) * kTileN;
+    if (rows_ > 0) compute_tile(a, b, epilogue);
+  }
+
+ private:
+  template <class A, class B, class Epilogue>
+  INGOT_DEVICE void compute_tile(A a, B b, Epilogue epilogue) const {
     Sums sums = {};
     accumulate(sums, a, b);
     INGOT_EACH (pass, kDown / kSlabs) {
@@ -78,7 +99,6 @@ class WarpGemm {
     }
   }
 
- private:
   static INGOT_DEVICE int warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
   static INGOT_DEVICE int warp_m() { return warp() % kWarpsM; }
   static INGOT_DEVICE int warp_n() { return warp() / kWarpsM % kWarpsN; }
@@ -173,7 +193,7 @@ class WarpGemm {
   }
 
   Index rows_, columns_, steps_;
-  Index batch_, first_row_, first_column_;
+  Index batch_ = 0, first_row_ = 0, first_column_ = 0;
 };
 
 }  // namespace ingot_device

@@ -17,6 +17,23 @@
 
 namespace ingot_device {
 
+INGOT_DEVICE SharedCopies::Copy start_copy(SharedCopies& copies, char* to, Chunk from) {
+  return copies.start(to, from.address, from.present);
+}
+
+// It waits in registers, and is widened as it lands.
+template <class Packed>
+struct WideningCopy {
+  char* to;
+  Packed from;
+  INGOT_DEVICE void land() const { from.write(to); }
+};
+
+template <class Packed>
+INGOT_DEVICE WideningCopy<Packed> start_copy(SharedCopies& /*copies*/, char* to, Packed from) {
+  return {to, from};
+}
+
 // Rows in shared memory, with their chunks shuffled so that a column of them has no bank conflicts.
 template <int Rows, int RowBytes, int Threads>
 struct SharedTile {
@@ -27,8 +44,9 @@ struct SharedTile {
 
   char* start;
 
+  template <class Copy>
   struct Filling {
-    SharedCopies::Copy copies[kEach];
+    Copy copies[kEach];
     INGOT_DEVICE void land() const {
       INGOT_EACH (i, kEach) copies[i].land();
     }
@@ -38,18 +56,17 @@ struct SharedTile {
     return row * RowBytes + (chunk ^ (kChunks == 4 ? row >> 1 & 3 : row & 7)) * 16;
   }
 
-  // source(row, chunk) gives a Chunk.
+  // source(row, chunk) gives a Chunk, or a PackedChunk.
   template <class Source>
-  INGOT_DEVICE Filling fill(SharedCopies& copies, Source source) const {
-    Filling filling;
+  INGOT_DEVICE auto fill(SharedCopies& copies, Source source) const {
+    Filling<decltype(start_copy(copies, start, source(0, 0)))> filling;
     INGOT_EACH (i, kEach) {
       const unsigned flat = i * Threads + threadIdx.x;
       // Spelt so that the compiler sees that a thread keeps to one column.
       const auto row =
           static_cast<int>(Threads % kChunks == 0 ? i * (Threads / kChunks) + threadIdx.x / kChunks : flat / kChunks);
       const auto chunk = static_cast<int>((Threads % kChunks == 0 ? threadIdx.x : flat) % kChunks);
-      const Chunk from = source(row, chunk);
-      filling.copies[i] = copies.start(start + offset(row, chunk), from.address, from.present);
+      filling.copies[i] = start_copy(copies, start + offset(row, chunk), source(row, chunk));
     }
     return filling;
   }

@@ -176,13 +176,13 @@ TEST_CASE("the page that has been idle longest is forgotten first") {
   const Tokens twos(step::kPageTokens, 2);
   for (const Tokens& tokens : {ones, twos}) {
     const int page = pool.take();
-    pool.remember(page, PagePool::kNothing, tokens.data());
+    pool.remember(page, PagePool::start_of(0), tokens.data());
     pool.release(page);
   }
-  pool.release(pool.share(PagePool::kNothing, ones.data()).value().page);
+  pool.release(pool.share(PagePool::start_of(0), ones.data()).value().page);
   pool.take();
-  CHECK(!pool.share(PagePool::kNothing, twos.data()));
-  CHECK(pool.share(PagePool::kNothing, ones.data()));
+  CHECK(!pool.share(PagePool::start_of(0), twos.data()));
+  CHECK(pool.share(PagePool::start_of(0), ones.data()));
 }
 
 TEST_CASE("drafts follow the longest ending that came before") {

@@ -20,6 +20,9 @@ def read_architecture(folder: Path) -> tuple[type[PreTrainedModel], PreTrainedCo
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:
         raise Refusal(f"{folder / 'config.json'} is not a valid {family} config ({one_line(error)})") from error
+    # The tool reads quantised layers itself, so transformers is to build plain ones.
+    for part in (config, config.get_text_config()):
+        vars(part).pop("quantization_config", None)
     if config.is_encoder_decoder:
         raise Refusal(f"{family} is an encoder-decoder, and only causal language models can generate")
     has_code = "AutoModelForCausalLM" in settings.get("auto_map", ())

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from quantisation import Quantisation, read_quantisation
 from refusal import Refusal
 from safetensors import SafetensorError, safe_open
 
@@ -34,6 +35,7 @@ TEXT_FILES = (
 class TensorHeader:
     dtype: str
     shape: list[int]
+    values: list[int] | None = None  # Only where they are another tensor's shape.
 
 
 @dataclasses.dataclass
@@ -43,6 +45,7 @@ class Checkpoint:
     shards: list[Path]
     text_files: list[Path]
     tensors: dict[str, TensorHeader]
+    quantisation: Quantisation | None
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -62,10 +65,7 @@ def read_config(folder: Path, source: str) -> dict[str, Any]:
     family = config.get("model_type")
     if not isinstance(family, str):
         raise Refusal(f"{folder / 'config.json'} has no model_type")
-    for part in (config, config.get("text_config") or {}):
-        if quantization := part.get("quantization_config"):
-            method = quantization.get("quant_method", "an unnamed method")
-            raise Refusal(f"{source} is quantised with {method}, which Ingot does not read: use the unquantised model")
+    read_quantisation(config, source)
     if config.get("is_encoder_decoder"):
         raise Refusal(f"{family} is an encoder-decoder, and only causal language models can generate")
     return config
@@ -103,6 +103,8 @@ def read_headers(shards: list[Path]) -> dict[str, TensorHeader]:
             with safe_open(shard, framework="numpy") as file:
                 parts = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
                 headers = {name: TensorHeader(part.get_dtype(), part.get_shape()) for name, part in parts.items()}
+                for name in fnmatch.filter(headers, "*.weight_shape"):
+                    headers[name].values = file.get_tensor(name).tolist()
         except (SafetensorError, OSError) as error:
             raise Refusal(f"{shard} is truncated or is not a safetensors file ({error})") from error
         if repeated := tensors.keys() & headers.keys():
@@ -132,4 +134,5 @@ def open_checkpoint(folder: Path, source: str) -> Checkpoint:
         shards=shards,
         text_files=[folder / name for name in TEXT_FILES if name in files],
         tensors=read_headers(shards),
+        quantisation=read_quantisation(config, source),
     )

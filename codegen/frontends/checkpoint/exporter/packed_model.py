@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
-import dense_experts
 import paged_attention
 import torch
 from context_length import freeze_rope, read_context_length
@@ -31,7 +30,7 @@ class PackedModel(torch.nn.Module):
         for module in model.modules():
             if isinstance(config := getattr(module, "config", None), PreTrainedConfig):
                 config._attn_implementation = paged_attention.IMPLEMENTATION
-                config._experts_implementation = dense_experts.IMPLEMENTATION
+                config._experts_implementation = "grouped_mm"
 
     def forward(self, tokens: torch.Tensor, positions: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
         paged_attention.PagedAttention(self.context_length, self.operator)

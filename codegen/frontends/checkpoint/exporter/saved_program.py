@@ -60,7 +60,13 @@ def check_graph(program: ExportedProgram, attention_calls: int) -> None:
     if calls != attention_calls:
         raise Inexpressible(f"it attends {calls} times, but the small copy that was checked does {attention_calls}")
     for node in nodes:
-        if getattr(node.target, "overloadpacket", None) is torch.ops.aten.arange and node.all_input_nodes:
+        # A mixture of experts counts its rows only to undo their sorting.
+        undoes_sort = all("index_put" in str(user.target) for user in node.users)
+        if (
+            getattr(node.target, "overloadpacket", None) is torch.ops.aten.arange
+            and node.all_input_nodes
+            and not undoes_sort
+        ):
             raise Inexpressible("it counts tokens itself, where it should use position_ids")
 
 

@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
 
-# A checkpoint tensor's name, or one of stack, concat, permute, reshape and slice.
+# A checkpoint tensor's name, a quantised layer, or one of stack, concat, permute, reshape and slice.
 Expression = str | dict[str, Any]
 
 COPIES = {aten.clone, aten._to_copy}

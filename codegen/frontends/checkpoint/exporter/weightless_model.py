@@ -7,6 +7,7 @@ from unittest import mock
 import torch
 import transformers
 from checkpoint_files import Checkpoint
+from quantised_layers import split_off_layers
 from refusal import Refusal, some_of
 from stored_tensor import Expression, StoredTensor
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -56,8 +57,16 @@ def load_without_weights(
     model_class: type[PreTrainedModel], config: PreTrainedConfig, checkpoint: Checkpoint, dtype: str | None
 ) -> tuple[PreTrainedModel, dict[str, Expression], list[str]]:
     """The model with a fake tensor for each stored weight, those weights' expressions, and warnings."""
-    stored: dict[str, torch.Tensor] = {}
-    for name, header in checkpoint.tensors.items():
+    layers, plain = split_off_layers(checkpoint)
+    # With no type in its config, a model takes that of its first float tensor.
+    like = config.dtype or next(
+        (kind for x in plain.values() if (kind := str_to_torch_dtype.get(x.dtype)) in FLOAT_TYPES), None
+    )
+    stored: dict[str, torch.Tensor] = {
+        name: StoredTensor(recipe, torch.empty(shape, dtype=like, device="meta"))
+        for name, (recipe, shape) in layers.items()
+    }
+    for name, header in plain.items():
         if header.dtype not in str_to_torch_dtype:
             raise Refusal(f"{name} in {checkpoint.folder} has the type {header.dtype}, which Ingot does not read")
         stored[name] = StoredTensor(

@@ -1,4 +1,4 @@
-// Quantised tensors, and products of them. Their weights stay small, and are widened on each run.
+// Quantised tensors, and products of them.
 #include <cmath>
 
 #include "codegen/frontends/onnx/operators/common.h"
@@ -54,7 +54,7 @@ Value quantize_linear(const Site& s) {
 }
 
 Value dequantize_linear(const Site& s) {
-  const Value centred = widened(s[0], DType::kF32) - parameter(s, 2, DType::kF32);
+  const Value centred = cast(s[0], DType::kF32) - parameter(s, 2, DType::kF32);
   return cast(centred * parameter(s, 1, DType::kF32), s.type("output_dtype", s[1].dtype()));
 }
 
@@ -68,7 +68,7 @@ Values dynamic_quantize(const Site& s) {
 }
 
 Value centred(const Site& s, size_t input, size_t zero_point, int64_t axis) {
-  const Value levels = widened(s[input], DType::kI32);
+  const Value levels = cast(s[input], DType::kI32);
   return levels - lined_up(s.or_number(zero_point, DType::kI32, 0), levels, axis);
 }
 

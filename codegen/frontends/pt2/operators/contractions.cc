@@ -1,7 +1,6 @@
 // Matrix products. Operands take the result's type, which is also what autocast does.
 #include "codegen/frontends/pt2/operators/common.h"
 #include "codegen/graph/math/indexing.h"
-#include "codegen/graph/math/ordering.h"
 #include "codegen/graph/math/products.h"
 #include "codegen/graph/math/solvers.h"
 
@@ -34,19 +33,15 @@ Value add_summed_products(const Call& call) {
   return add_to_self(call, matrix_product(reshape(a, {a.size(0), depth}), reshape(b, {depth, b.size(2)})));
 }
 
-// A mixture of experts: each stretch of rows has its own weight. Every product is computed, and each row takes one.
+// A mixture of experts: each stretch of rows has its own weight. Rows past the last stretch give zeros.
 Value grouped_product(const Call& call) {
-  const Value x = operand(call, 0);
   const Value weights = operand(call, 1);
-  require(x.rank() == 2 && weights.rank() == 3, "it needs a matrix and a stack of weights");
+  require(call.self().rank() == 2 && weights.rank() == 3, "it needs a matrix and a stack of weights");
   call.ignore("out_dtype");
-  const Expr groups = weights.size(0);
-  const Value stacked = reshape(transpose(weights, 1, 2), {groups * weights.size(2), weights.size(1)});
-  const Value all = reshape(matmul(x, stacked), {x.size(0), groups, weights.size(2)});
-  const Value row = positions(call.graph(), {x.size(0)}, 0);
-  const Value group = count_below(call.operand("offs", DType::kI64), row, true);
-  const Value last = number_like(group, groups - 1);
-  return where(unsqueeze(is_at_most(group, last), 1), take_at(all, {row, smaller(group, last)}), 0);
+  const Value ends = call.operand("offs", DType::kI32);
+  const Value product = grouped_matmul(operand(call, 0), transpose(weights, 1, 2), ends);
+  const Value row = cast(positions(call.graph(), {product.size(0), 1}, 0), DType::kI32);
+  return where(is_less(row, pick(ends, 0, ends.size(0) - 1)), product, 0);
 }
 
 Value chain(const Values& factors) {
