@@ -77,8 +77,8 @@ def process_seconds(folder: Path) -> float:
         return time.perf_counter() - start
 
 
-def paged(name: str, lengths: list[int], folder: Path) -> Timer:
-    results = compile_checkpoint(folder, name)
+def paged(name: str, lengths: list[int], folder: Path, flags: tuple[str, ...] = ()) -> Timer:
+    results = compile_checkpoint(folder, name, *flags)
     model = ingot.load(folder / "bundle")
 
     def timer() -> Results:
@@ -175,6 +175,8 @@ def cases(lengths: list[int]) -> dict[str, Callable[[Path], Timer]]:
         **{f"{name}_cache_static": functools.partial(static, name) for name in ("1b", "8b")},
         "1b_paged": functools.partial(paged, "1b", lengths[:1]),
         "8b_paged": functools.partial(paged, "8b", lengths),
+        "8b_int4": functools.partial(paged, "8b", [], flags=("--quantize", "int4")),
+        "8b_fp8": functools.partial(paged, "8b", lengths[:1], flags=("--quantize", "fp8")),
     }
 
 

@@ -1,8 +1,8 @@
 """Language models at published shapes, as Hugging Face folders with seeded random weights in bf16."""
 
+import fcntl
 import json
 import os
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -58,11 +58,21 @@ def tool() -> str:
     return os.environ.get("INGOT", "ingot")
 
 
+def shared_checkpoint(work: Path, name: str) -> Path:
+    folder = work / f"{name}_checkpoint"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "model.safetensors.index.json").exists():
+            write_checkpoint(folder, CONFIGS[name]())
+    return folder
+
+
 def compile_checkpoint(folder: Path, name: str, *flags: str) -> Results:
     """Leaves `folder`/bundle, and gives the compiler's time and the peak memory of its largest process."""
     if not (folder / "compiled.json").exists():
-        write_checkpoint(folder / "checkpoint", CONFIGS[name]())
-        command = [tool(), "compile", str(folder / "checkpoint"), "-o", str(folder / "bundle"), *flags]
+        folder.mkdir(parents=True, exist_ok=True)
+        command = [tool(), "compile", str(shared_checkpoint(folder.parent, name)), "-o", str(folder / "bundle"), *flags]
         # A child of this process would start with its memory.
         report = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=sys.stderr);"
         report += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
@@ -70,5 +80,4 @@ def compile_checkpoint(folder: Path, name: str, *flags: str) -> Results:
         kilobytes = int(subprocess.check_output(["python3", "-c", report, *command]))
         figures = {"compile, s": time.perf_counter() - start, "compile, GB": kilobytes * 1024 / 1e9}
         (folder / "compiled.json").write_text(json.dumps(figures))
-        shutil.rmtree(folder / "checkpoint")
     return dict(json.loads((folder / "compiled.json").read_text()))
