@@ -98,7 +98,8 @@ void TileWriter::store_member(NodeId id, Expr predicate) {
     return store(buffer->second, offset, predicate, member_value(id));
   }
   // The store does the rounding.
-  const bool only_rounds = node.is<op::Cast>() && is_half(node.dtype) && *node.as<op::Cast>() == op::Cast{} &&
+  const bool only_rounds = node.is<op::Cast>() && is_float(node.dtype) && byte_size(node.dtype) <= 2 &&
+                           *node.as<op::Cast>() == op::Cast{} &&
                            compute_type(graph_[node.inputs[0]].dtype) == DType::kF32;
   store(
       buffer->second, member.position, predicate,

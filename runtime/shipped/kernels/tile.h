@@ -32,6 +32,10 @@ INGOT_DEVICE void store(T* to, const From (&values)[N]) {
     Words<sizeof(T) * N> pairs;
     INGOT_EACH (i, N / 2) pairs.at[i] = round_pair<T>(values[2 * i], values[2 * i + 1]);
     *reinterpret_cast<Words<sizeof(T) * N>*>(to) = pairs;
+  } else if constexpr (kIsFloat8<T> && N % 4 == 0) {
+    Words<N> words = {};
+    INGOT_EACH (i, N) words.at[i / 4] |= uint32_t{convert<T>(values[i]).bits} << i % 4 * 8;
+    *reinterpret_cast<Words<N>*>(to) = words;
   } else {
     Pack<T, N> pack;
     INGOT_EACH (i, N) pack.at[i] = convert<T>(values[i]);
