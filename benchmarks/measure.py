@@ -1,5 +1,6 @@
 """The rules of measurement that all benchmarks share."""
 
+import contextlib
 import ctypes
 import fcntl
 import functools
@@ -166,6 +167,12 @@ def serve(job: Job, pipe: Connection, lock_file: Path) -> None:
         pipe.send({"error": str(error)[-200:]})
 
 
+def kill(process: Any) -> None:
+    # One that failed may have ended by itself.
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 def run_jobs(jobs: dict[str, Job], file: Path, compile_limit: float, timing_limit: float = 60) -> Results:
     """Compiles side by side, then times one job at a time on an idle GPU. Jobs already in `file` are kept."""
     results: Results = json.loads(file.read_text()) if file.exists() else {}
@@ -181,7 +188,7 @@ def run_jobs(jobs: dict[str, Job], file: Path, compile_limit: float, timing_limi
         file.write_text(json.dumps(results, indent=1))
         print(name, result if len(str(result)) < 200 else "", file=sys.stderr, flush=True)
         if name in processes and "error" in result:
-            os.killpg(processes.pop(name).pid, signal.SIGKILL)
+            kill(processes.pop(name))
             time.sleep(WIPING_SECONDS)
 
     def receive(pipe: Any, seconds: float) -> Results | None:
@@ -210,7 +217,7 @@ def run_jobs(jobs: dict[str, Job], file: Path, compile_limit: float, timing_limi
         pipe.send(None)
         finish(name, receive(pipe, timing_limit) or {})
     for process in processes.values():
-        os.killpg(process.pid, signal.SIGKILL)
+        kill(process)
     return results
 
 

@@ -140,6 +140,8 @@ class Tuner {
     if (compile.nvcc) command.insert(command.end(), {"--nvcc", *compile.nvcc});
     for (const std::string& plan : compile.model.kernels) command.insert(command.end(), {"--kernels", plan});
     for (const std::string& glob : compile.model.keep_f32) command.insert(command.end(), {"--keep-f32", glob});
+    if (compile.model.quantize) command.insert(command.end(), {"--quantize", *compile.model.quantize});
+    for (const std::string& glob : compile.model.no_quantize) command.insert(command.end(), {"--no-quantize", glob});
     if (compile.model.no_fusion) command.emplace_back("--no-fusion");
     if (compile.model.tf32) command.emplace_back("--tf32");
     run_tool(command, trial);

@@ -169,6 +169,12 @@ def in_fp8(weight):
     return (weight / scales).to(FP8).float() * scales
 
 
+def rows_in_fp8(x):
+    """As a kernel rounds them: ties are common, and a product with the inverse breaks them otherwise."""
+    scales = x.float().abs().amax(-1, keepdim=True) / 448
+    return (x * (1 / scales)).to(FP8).float() * scales
+
+
 @pytest.mark.parametrize("target", TIERS)
 @pytest.mark.parametrize(("count", "flags"), [(70, ()), (5, ("--quantize", "int8"))])
 def test_experts_with_their_gate_in_the_epilogue(tmp_path, target, count, flags):
@@ -197,8 +203,8 @@ def test_large_fp8_weights_take_rounded_inputs(tmp_path):
     for rows in row_counts(HOPPER):
         x, ends = routed(rows, 5, 1024)
         got = bundle(x, ends)
-        assert_close(got["output_1"], in_fp8(x).double() @ in_fp8(model.linear.weight).double().T, 1e-2)
-        assert_close(got["output_0"], model.exact(in_fp8(x), ends, in_fp8), 5e-2)
+        assert_close(got["output_1"], rows_in_fp8(x).double() @ in_fp8(model.linear.weight).double().T, 1e-2)
+        assert_close(got["output_0"], model.exact(rows_in_fp8(x), ends, in_fp8), 5e-2)
 
 
 @pytest.mark.gpu
