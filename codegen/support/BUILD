@@ -6,6 +6,7 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//third_party:fmt",
+        "//tools:precompiled",
         "@deps//:json",
         "@deps//:xxhash",
         "@deps//:zlib",
