@@ -1,6 +1,7 @@
 """Compiles each kind of model at two sizes, ten times apart, and compares the CPU time and the peak memory.
 
-It needs no GPU. The kernels are compiled once beforehand, since equal layers share them whatever their number.
+It needs no GPU. Each is compiled with an empty code cache, and again with its kernels cached, which shows the growth
+that their fixed cost would hide.
 """
 
 import argparse
@@ -116,14 +117,22 @@ def export(name: str, size: int, folder: Path) -> Path:
     return file
 
 
-def cost(model: Path, target: str, name: str) -> tuple[float, float]:
+def cost(model: Path, target: str, name: str, cache: str) -> tuple[float, float]:
     """CPU seconds of the tool and its compilers, and the megabytes of the largest of them."""
     command = [TOOL, "compile", model, "-o", model.with_suffix(""), "--target", target, "--name", name, "--dtype=f16"]
     # A child of this process would inherit its peak, which has PyTorch in it.
     meter = "import os, sys; _, status, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0);"
     meter += "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3); sys.exit(status != 0)"
-    seconds, megabytes = subprocess.check_output([sys.executable, "-Sc", meter, *map(str, command)]).split()[-2:]
+    metered = [sys.executable, "-Sc", meter, *map(str, command)]
+    seconds, megabytes = subprocess.check_output(metered, env=os.environ | {"INGOT_CACHE_DIR": cache}).split()[-2:]
     return float(seconds), float(megabytes)
+
+
+def figures(model: Path, target: str) -> list[float]:
+    with tempfile.TemporaryDirectory() as cache:
+        # A new name keeps the library itself out of the code cache.
+        (cold, _), (warm, megabytes) = (cost(model, target, name, cache) for name in ("first", "second"))
+    return [cold, warm, megabytes]
 
 
 def main() -> int:
@@ -132,22 +141,17 @@ def main() -> int:
     parser.add_argument("--target", default="cuda:sm_90a")
     parser.add_argument("--folder", type=Path, help="keeps the exports, so that a second run only compiles")
     arguments = parser.parse_args()
-    print("| Model | Size | CPU seconds | Growth | Peak MB | Growth |\n| --- | --- | --- | --- | --- | --- |")
+    print("| model | sizes | CPU seconds | with kernels cached | and its peak MB |\n" + "| --- " * 5 + "|")
     worst = 0.0
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         for name in arguments.models:
             sizes = MODELS[name][1], 10 * MODELS[name][1]
-            files = [export(name, size, folder) for size in sizes]
-            cost(files[0], arguments.target, "warm_up")
-            # A new name keeps the library itself out of the code cache.
-            small, large = (cost(file, arguments.target, f"model_{os.urandom(4).hex()}") for file in files)
-            time, memory = large[0] / small[0], large[1] / small[1]
-            cells = [f"{sizes[0]}, {sizes[1]}", f"{small[0]:.1f}, {large[0]:.1f}", f"{time:.1f}"]
-            cells += [f"{small[1]:.0f}, {large[1]:.0f}", f"{memory:.1f}"]
-            print(f"| {name.replace('_', ' ')} | {' | '.join(cells)} |", flush=True)
-            worst = max(worst, time, memory)
+            pairs = list(zip(*(figures(export(name, size, folder), arguments.target) for size in sizes), strict=True))
+            cells = [f"{small:.3g}, {large:.3g} ({large / small:.1f}x)" for small, large in pairs]
+            print(f"| {name.replace('_', ' ')} | {sizes[0]}, {sizes[1]} | {' | '.join(cells)} |", flush=True)
+            worst = max(worst, *(large / small for small, large in pairs))
     return int(worst > MOST_GROWTH)
 
 

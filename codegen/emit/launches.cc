@@ -20,18 +20,6 @@ class LaunchWriter {
       : plan_(plan), weights_(bundle.weights), state_(StateLayout::of(bundle)), faults_(faults) {}
 
   std::string write(const std::string& function) {
-    const std::vector<size_t> cuts = cut_into_parts();
-    const bool is_whole = cuts.size() == 2;
-    for (size_t part = 0; !is_whole && part + 1 < cuts.size(); ++part) {
-      out_.open(
-          "__attribute__((noinline)) void {}_part{}(Recorder& run, [[maybe_unused]] const Index* sizes, "
-          "[[maybe_unused]] const Buffer* slots)",
-          function, part);
-      name_sizes();
-      write_part(cuts[part], cuts[part + 1]);
-      out_.close();
-      out_.blank();
-    }
     out_.open("void {}([[maybe_unused]] Recorder& run, [[maybe_unused]] const Index* sizes)", function);
     name_sizes();
     if (!plan_.slots.empty()) {
@@ -39,25 +27,35 @@ class LaunchWriter {
       for (const std::vector<Expr>& slot : plan_.slots) out_.line("run.reserve({}),", cpp_list(slot));
       out_.close(";");
     }
-    if (is_whole) write_part(0, plan_.launches.size());
-    for (size_t part = 0; !is_whole && part + 1 < cuts.size(); ++part)
-      out_.line("{}_part{}(run, sizes, {});", function, part, plan_.slots.empty() ? "nullptr" : "slots");
+    const bool is_whole = plan_.launches.size() <= kLaunchesInPart;
+    if (is_whole) declare_buffers(0, plan_.launches.size());
+    for (size_t first = 0, end = 0; first < plan_.launches.size(); first = end) {
+      end = end_of_part(first);
+      for (const Block& block : std::views::reverse(plan_.blocks)) {
+        if (block.first == first) open(block);
+      }
+      if (!is_whole) out_.open("[&]() __attribute__((noinline))");
+      if (!is_whole) declare_buffers(first, end);
+      for (size_t position = first; position < end; ++position) write_launch(plan_.launches[position]);
+      if (!is_whole) out_.close("();");
+      for (const Block& block : plan_.blocks) {
+        if (block.end == end) block.kind == Block::kRepeat ? out_.close() : out_.line("run.end_branch();");
+      }
+    }
     out_.close();
     return out_.text();
   }
 
  private:
-  // A compiler's time grows faster than a function's length.
-  std::vector<size_t> cut_into_parts() const {
-    constexpr size_t kLaunchesInPart = 32;
-    std::vector<size_t> cuts = {0};
-    for (size_t position = 1; position < plan_.launches.size(); ++position) {
-      const auto splits = [&](const Block& block) { return block.first <= position && position < block.end; };
-      if (position >= cuts.back() + kLaunchesInPart && std::ranges::none_of(plan_.blocks, splits))
-        cuts.push_back(position);
+  // A compiler's time grows faster than a function's length, so each part of a long list is a function.
+  static constexpr size_t kLaunchesInPart = 32;
+
+  size_t end_of_part(size_t first) const {
+    size_t end = std::min(first + kLaunchesInPart, plan_.launches.size());
+    for (const Block& block : plan_.blocks) {
+      for (const size_t edge : {block.first, block.end}) end = edge > first ? std::min(end, edge) : end;
     }
-    cuts.push_back(plan_.launches.size());
-    return cuts;
+    return end;
   }
 
   void name_sizes() {
@@ -66,22 +64,13 @@ class LaunchWriter {
     }
   }
 
-  void write_part(size_t first, size_t end) {
+  void declare_buffers(size_t first, size_t end) {
     names_.clear();
     taken_.clear();
     for (size_t position = first; position < end; ++position) {
       for (const BufferUse& use : plan_.launches[position].uses()) declare(use.buffer);
     }
     out_.blank();
-    for (size_t position = first; position < end; ++position) {
-      for (const Block& block : std::views::reverse(plan_.blocks)) {
-        if (block.first == position) open(block);
-      }
-      write_launch(plan_.launches[position]);
-      for (const Block& block : plan_.blocks) {
-        if (block.end == position + 1) block.kind == Block::kRepeat ? out_.close() : out_.line("run.end_branch();");
-      }
-    }
   }
 
   void open(const Block& block) {
