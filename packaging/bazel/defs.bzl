@@ -59,7 +59,7 @@ _bundle = rule(
     },
 )
 
-def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels = [], srcs = [], tuning = None, keep_f32 = [], sizes = {}, **kwargs):
+def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels = [], srcs = [], tuning = None, keep_f32 = [], sizes = {}, quantize = None, no_quantize = [], **kwargs):
     """A cc_library with the header NAME.h, and with NAME.safetensors among its runfiles.
 
     Args:
@@ -72,18 +72,21 @@ def ingot_library(name, model, targets = ["cuda:sm_90a"], dtype = None, kernels 
       tuning: a file that `ingot tune` wrote.
       keep_f32: globs of the layers that `dtype` leaves alone.
       sizes: a (least, most) pair for each size that depends on data and needs a bound.
+      quantize: "int4", "int8" or "fp8", to round the weights of matrix products.
+      no_quantize: globs of the layers that `quantize` leaves alone.
       **kwargs: passed to the cc_library.
     """
     bundle = name + "_bundle"
     has_entries = type(model) == "dict"
     bounds = ["--size=%s=%d:%d" % (size, ends[0], ends[1]) for size, ends in sizes.items()]
+    rounding = (["--quantize", quantize] if quantize else []) + ["--no-quantize=" + glob for glob in no_quantize]
     _bundle(
         name = bundle,
         library = name,
         models = model.values() if has_entries else [model],
         prefixes = [entry + "=" for entry in model] if has_entries else [""],
         targets = targets,
-        flags = (["--dtype", dtype] if dtype else []) + ["--keep-f32=" + glob for glob in keep_f32] + bounds,
+        flags = (["--dtype", dtype] if dtype else []) + ["--keep-f32=" + glob for glob in keep_f32] + bounds + rounding,
         kernels = kernels,
         srcs = srcs,
         tuning = tuning,

@@ -1,5 +1,6 @@
 """The archive, the wheel, `pip install git+URL` and the Bazel macro, from a clone that is then removed."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,7 +8,10 @@ import sys
 
 import pytest
 import torch
+from checkpoints import tiny_model
 from harness import ROOT, export, output_of
+from onnx_harness import model_of, node, onnx
+from safetensors.torch import load_file, save_file
 
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
@@ -64,6 +68,27 @@ def test_python_compiles_and_loads(installed, way, tmp_path):
     script = "import ingot; print(ingot.load(ingot.compile('demo.pt2', output='demo', target='host')).inputs[0].name)"
     command = without_the_checkout(installed / way / "bin/python", "-c", script)
     assert output_of(*command, cwd=tmp_path, env=users_environment()) == "tokens\n"
+
+
+@pytest.mark.parametrize("way", ["archive", "wheel"])
+def test_an_onnx_file_and_a_hugging_face_folder(installed, way, tmp_path):
+    def tool(*arguments):
+        command = without_the_checkout(installed / way / "bin/ingot", *arguments)
+        return output_of(*command, cwd=tmp_path, env=users_environment() | {"INGOT_PYTHON": sys.executable})
+
+    x = torch.randn(5)
+    onnx.save(model_of([node("Relu", "x", "y")], {"x": x}, "y"), tmp_path / "relu.onnx")
+    save_file({"x": x}, tmp_path / "in")
+    tool("compile", "relu.onnx", "-o", "relu", "--target", "host")
+    tool("run", "relu", "--inputs", "in", "--outputs", "out")
+    assert torch.equal(load_file(tmp_path / "out")["y"], x.relu())
+
+    model = tiny_model("llama")
+    model.save_pretrained(tmp_path / "folder")
+    (tmp_path / "requests").write_text('{"tokens": [5, 6, 7], "max_new_tokens": 1}')
+    tool("compile", "folder", "-o", "llama", "--target", "host")
+    expected = int(model(torch.tensor([[5, 6, 7]])).logits[0, -1].argmax())
+    assert json.loads(tool("generate", "llama", "--requests", "requests"))["tokens"] == [expected]
 
 
 @pytest.mark.parametrize("way", ["archive", "wheel", "git"])

@@ -1,4 +1,4 @@
-"""What a release wrote, or was written for, must keep working. Fix the product, never the files in v1 or v2."""
+"""What a release wrote, or was written for, must keep working. Fix the product, never the files in v1, v2 or v3."""
 
 import subprocess
 import tarfile
@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 V1 = ROOT / "tests/compatibility/v1"
 V2 = ROOT / "tests/compatibility/v2"
+V3 = ROOT / "tests/compatibility/v3"
 BUILD = "g++ -std=c++17 -shared -fPIC frozen.cpp -o libfrozen.so -ldl -pthread"
 EXPECTED = load_file(V1 / "expected.safetensors")
 
@@ -57,6 +58,21 @@ def test_a_version_2_program_runs_its_own_bundle_and_a_new_one(tmp_path):
         assert printed == "3 \n4 6 \n"
         assert "large" in ingot("inspect", bundle).stdout
         assert "over 1 runs" in ingot("bench", bundle, "--entry", "large", "--runs", 1).stdout
+
+
+def test_a_version_3_program_generates_with_its_own_bundle_and_a_new_one(tmp_path):
+    with tarfile.open(V3 / "bundle.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    old, new, client = tmp_path / "bundle", tmp_path / "new", tmp_path / "client"
+    subprocess.run(BUILD.split(), cwd=old, check=True)
+    ingot("compile", V3 / "checkpoint", "-o", new, "--name", "frozen", "--target", "host")
+    flags = ["-std=c99", "-pedantic-errors", "-Wall", "-Werror", f"-I{old}/include"]
+    subprocess.run(["gcc", *flags, V3 / "client.c", "-o", client, "-ldl"], check=True)
+    for bundle in old, new:
+        printed = subprocess.check_output([client, bundle / "libfrozen.so", bundle / "weights.safetensors"], text=True)
+        assert printed == (V3 / "expected.txt").read_text()
+    ingot("pack", old, V3 / "checkpoint", "-o", tmp_path / "packed")
+    assert (tmp_path / "packed").read_bytes() == (old / "weights.safetensors").read_bytes()
 
 
 def test_an_old_tuning_file_is_followed():

@@ -8,6 +8,7 @@ import pytest
 import torch
 from harness import TOOL, ingot, output_of
 from language_model import LanguageModel, prompt_of
+from stand_in import StandIn
 from transformers.models.llama.modeling_llama import eager_attention_forward
 
 
@@ -92,9 +93,12 @@ def test_a_cache_of_fp8_rounds_keys_and_values_and_nothing_else(tmp_path, target
     assert errors.median() < TOLERANCES[dtype] and errors.max() < 0.25
 
 
-def test_a_model_compiles_for_amd(tmp_path):
+def test_a_model_compiles_for_amd_and_keeps_its_drivers_rules(tmp_path):
     model = compiled(tmp_path, "hip:gfx942", "bf16", "grouped")
     assert " warp_paged_attention" in ingot("inspect", model.path).stdout
+    driver, requests = StandIn(tmp_path, "0x942"), model.write(mixed_requests([1, 170]))
+    answers = ingot("generate", model.path, "--requests", requests, "--cache-tokens", 256, env=driver.environment)
+    assert answers.stdout.count("\n") == 4 and driver.calls()
 
 
 @pytest.mark.gpu
