@@ -18,6 +18,11 @@ std::string_view text(Span tokens, size_t at) { return at < tokens.size() ? toke
 
 bool has(Span tokens, std::string_view word) { return std::ranges::count(tokens, word, &Token::text) > 0; }
 
+bool is_alias(const Outlined& declaration) {
+  const std::string_view first = text(declaration.tokens, 0);
+  return first == "using" || first == "typedef" || first == "namespace";
+}
+
 class Cutter {
  public:
   Cutter(const std::vector<const Directive*>& macros, const Tokens& stand_ins) {
@@ -35,7 +40,10 @@ class Cutter {
   }
 
   std::vector<Cut> run(std::vector<const Outlined*> kept) {
-    for (const Outlined* declaration : kept) ++declared_[declaration->name];
+    for (const Outlined* declaration : kept) {
+      ++declared_[declaration->name];
+      if (!is_alias(*declaration)) defined_.insert(declaration->name);
+    }
     for (size_t before = 0; before != kept.size();) {
       before = kept.size();
       find_lacking_macros();
@@ -59,7 +67,7 @@ class Cutter {
   }
 
   bool is_available(std::string_view name) const {
-    return provided_.contains(name) || macros_.contains(name) || (declared_.contains(name) && declared_.at(name) > 0);
+    return provided_.contains(name) || macros_.contains(name) || (defined_.contains(name) && declared_.at(name) > 0);
   }
 
   // A host function's name may well be a variable's, or a built-in's, in device code, which cannot call it anyway.
@@ -68,8 +76,7 @@ class Cutter {
     if (gone == gone_.end() || text(tokens, at - 1) == ".") return false;
     const bool is_called = text(tokens, at + 1) == "(" || text(tokens, at + 1) == "<" || text(tokens, at - 1) == "&";
     const Outlined& lost = *gone->second;
-    const bool is_type =
-        lost.kind == Kind::kClass || has(lost.tokens.first(1), "using") || has(lost.tokens.first(1), "typedef");
+    const bool is_type = lost.kind == Kind::kClass || is_alias(lost);
     return (lost.kind != Kind::kFunction || is_called) && (is_type || is_device(lost) || !is_device(tokens));
   }
 
@@ -160,6 +167,7 @@ class Cutter {
   std::map<std::string_view, std::vector<Span>> macros_;
   std::map<std::string_view, std::string> lacking_macros_;
   std::map<std::string_view, int> declared_;  // How many declarations of each name are left.
+  Words defined_;                             // An alias does not supply the name that it stands for.
   std::map<std::string_view, const Outlined*> gone_;
   std::vector<Cut> cuts_;
 };
