@@ -48,7 +48,7 @@ Value Shards::follow(Graph& graph, const Json& recipe, DType dtype) const {
     const Value part = follow(graph, each, dtype);
     require(!sorted_columns(part),
             "'{}' is joined with other weights, as an expert's is, and GPTQ's desc_act is not supported there",
-            each.value("layer", ""));
+            each.is_object() ? each.value("layer", "") : "");
     parts.push_back(stacks ? unsqueeze(part, axis) : part);
   }
   return concat(parts, axis);
