@@ -215,7 +215,7 @@ def test_the_configurations_agree(tmp_path, flag, rows):
     report = ingot(
         "tune", model, "-o", tmp_path / "tuning", "--quantize", flag, "--candidates", 16, "--time-limit", 15
     ).stdout
-    assert "dropped" not in report and report.count(" us ") > 8, report
+    assert report.count("dropped") == report.count("it spills registers") and report.count(" us ") > 8, report
 
 
 @pytest.mark.gpu

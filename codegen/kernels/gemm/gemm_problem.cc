@@ -15,7 +15,7 @@ struct Band {
   int64_t most, typical;
 };
 
-std::vector<Band> bands_of(const Contraction& contraction, bool widens_weights) {
+std::vector<Band> bands_of(const Contraction& contraction, bool streams_weights, bool widens_weights) {
   if (contraction.ends) {
     // Groups are uneven, so a tile is chosen for more than the mean.
     std::vector<Band> bands = {{32, 8}};
@@ -25,9 +25,11 @@ std::vector<Band> bands_of(const Contraction& contraction, bool widens_weights) 
     bands.push_back({Range::kUnbounded, 512 * contraction.groups});
     return bands;
   }
-  std::vector<Band> bands = {{16, 8}, {128, 128}, {512, 384}, {2048, 1280}, {Range::kUnbounded, 4096}};
-  // With small weights, even a few rows too many make the products the slower part.
-  if (widens_weights) bands.insert(bands.begin() + 1, {{32, 32}, {64, 64}});
+  if (!streams_weights) return {{16, 8}, {128, 128}, {512, 384}, {2048, 1280}, {Range::kUnbounded, 4096}};
+  // With large weights, a last wave of few tiles costs more than another kernel does.
+  std::vector<Band> bands = {{16, 8}};
+  for (int64_t most = widens_weights ? 32 : 64; most <= 2048; most *= 2) bands.push_back({most, most});
+  bands.push_back({Range::kUnbounded, 4096});
   return bands;
 }
 
@@ -52,7 +54,7 @@ std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& gr
   const bool streams_weights = lowering.example(contraction.columns * steps) * step_depth >= 4'000'000;
   std::vector<GemmProblem> problems;
   const bool widens_weights = lowering.graph[node_of(contraction.b)].is<op::Packed>() && !contraction.bytes;
-  for (const Band& band : bands_of(contraction, widens_weights && streams_weights)) {
+  for (const Band& band : bands_of(contraction, streams_weights, widens_weights)) {
     const int64_t below = problems.empty() ? 0 : problems.back().most_rows;
     const bool skipped = band.most == 16 && !streams_weights && range.high > 16;
     if (skipped || band.most < range.low || below >= range.high) continue;

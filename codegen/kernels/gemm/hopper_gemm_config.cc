@@ -44,7 +44,8 @@ bool can_sum(const GemmConfig& config, Summing summing) {
 }
 
 // In cycles. The kernel's own costs are fitted to the same timings as the target's rates.
-double estimate(const GemmProblem& problem, const GemmConfig& config, int slices, const Target& target) {
+double estimate(const GemmProblem& problem, const GemmConfig& config, int slices, Summing summing,
+                const Target& target) {
   const WgmmaRates& rates = target.wgmma_rates;
   const auto blocks = static_cast<double>(tile_count(problem, config) * config.split_k);
   const double usable = target.multiprocessors_for(config.cluster());
@@ -52,8 +53,8 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   const auto steps = static_cast<double>(ceil_div(problem.steps, config.split_k));
 
   const double slabs = config.tile_m / 64.0;
-  const double multiply =
-      1.2 * slices * config.shared_taps * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
+  const double issue = slices * config.shared_taps * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
+  const double multiply = summing == Summing::kPromoted ? issue + 165 : 1.2 * issue;
   const double rows_copied = std::min<double>(config.rows_a, static_cast<double>(problem.rows));
   const double bytes = (rows_copied + static_cast<double>(config.shared_taps * config.tile_n) / config.multicast) * 128;
   const double copy =
@@ -124,8 +125,9 @@ std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::o
     if (!wasteful && can_sum(config, summing) && fit_stages(config, as_seen_by(config), facts.halo, target))
       usable.push_back(config);
   }
-  std::ranges::stable_sort(
-      usable, {}, [&](const GemmConfig& config) { return estimate(as_seen_by(config), config, facts.slices, target); });
+  std::ranges::stable_sort(usable, {}, [&](const GemmConfig& config) {
+    return estimate(as_seen_by(config), config, facts.slices, summing, target);
+  });
   return usable;
 }
 

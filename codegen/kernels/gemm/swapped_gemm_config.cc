@@ -44,8 +44,9 @@ bool can_run(const SwappedConfig& config, const GemmProblem& problem, const Swap
   const int sums = config.rows / (format.row_element_bytes == 1 ? 1 : 2);
   if (sums > (config.resident == 1 ? 128 : (config.resident == 2 ? 32 : 16))) return false;
   if (config.rows > 16 && problem.most_rows <= config.rows / 2) return false;
-  return config.split == 1 || (config.split <= format.depth / config.depth &&
-                               tile_count(problem, config) * config.split <= 2.0 * target.multiprocessors);
+  return config.split == 1 ||
+         (config.split <= format.depth / config.depth &&
+          tile_count(problem, config) * config.split <= std::max(config.resident, 2) * target.multiprocessors);
 }
 
 // In cycles.
@@ -59,17 +60,20 @@ double estimate(const GemmProblem& problem, const SwappedConfig& config, const S
   const double steps = rounded_up(format.depth, int64_t{config.depth} * config.split);
 
   const bool widens = format.weight_bits < 8 * format.row_element_bytes;
-  const double widen = widens ? kOutputs * config.depth / (format.widens_cheaply ? 48.0 : 28.0) : 0;
-  const double multiply = 1.15 * config.depth * format.row_element_bytes / 16 * std::max(config.rows / 2, 16);
+  // Measured on an H100: widening does not hide behind the products, but adds to them.
+  const double widen = widens ? 80 + config.depth * (format.widens_cheaply ? 3.2 : 5.5) : 0;
+  const double multiply =
+      (widens ? 1 : 1.15) * config.depth * format.row_element_bytes / 16 * std::max(config.rows / 2, 16);
   const double rows_copied = std::min<double>(config.rows, static_cast<double>(problem.rows));
   const double bytes = rows_copied * config.depth * format.row_element_bytes + weight_bytes(config, format);
   const double copy =
       bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks, usable) / rates.bytes_per_cycle_of_l2);
-  const double waits = std::max(rates.copy_latency / config.stages, widen + 120) / together;
-  const double step = std::max({widen, multiply, copy, waits}) + std::min(widen, multiply) / 4;
+  const double step = std::max({widen + multiply, copy, rates.copy_latency / config.stages / together});
 
   const double epilogue = 300 + 16.0 * config.rows + (config.split > 1 ? 200 * config.split + 12 * config.rows : 0);
-  const double products = waves * steps * step + waves / together * epilogue;
+  // Blocks that start beside the last kernel's are spread unevenly, the more so the more room there is.
+  const double crowding = config.resident == 3 && waves < 3 ? 1.3 : 1;
+  const double products = crowding * waves * steps * step + waves / together * epilogue;
   const double streaming = static_cast<double>(problem.batches * problem.columns * format.depth) * format.weight_bits /
                            8 / rates.bytes_per_cycle_of_memory;
   // A kernel that fills its multiprocessors keeps the next from starting early.
