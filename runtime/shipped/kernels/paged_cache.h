@@ -50,13 +50,14 @@ template <class Config, class Sink>
 INGOT_DEVICE void merge_parts(const PagedLayer<Config, Sink>& layer, const float* partials,
                               typename Config::Element* out) {
   constexpr unsigned kRuns = Config::kValueSize / 4;
-  constexpr int kTogether = 8;
+  constexpr int kTogether = 24;
   let_next_kernel_start();
   const step::List list = layer.tables.header().splits;
-  wait_for_earlier_kernels();
   for (unsigned index = blockIdx.x * blockDim.x + threadIdx.x; index < list.count * Config::kHeads * kRuns;
        index += gridDim.x * blockDim.x) {
+    // The weights have pushed the tables out of the cache, so this is asked for while the kernel before still runs.
     const step::Split split = layer.tables.template at<step::Split>(list.start)[index / kRuns / Config::kHeads];
+    wait_for_earlier_kernels();
     const auto head = static_cast<int>(index / kRuns % Config::kHeads);
     const auto column = static_cast<int>(index % kRuns) * 4;
     float merged[4] = {};
@@ -88,6 +89,8 @@ INGOT_DEVICE void merge_parts(const PagedLayer<Config, Sink>& layer, const float
     INGOT_EACH (j, 4) merged[j] *= scale;
     store(out + (i64{split.token} * Config::kHeads + head) * Config::kValueSize + column, merged);
   }
+  // The launch must not end before the one before it.
+  wait_for_earlier_kernels();
 }
 
 }  // namespace ingot_device

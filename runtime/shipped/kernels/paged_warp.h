@@ -38,9 +38,12 @@ class PagedWarpAttention {
   template <class Q>
   INGOT_DEVICE void run(step::List list, Q q, Element* out, float* partials) const {
     let_next_kernel_start();
+    bool is_first = true;
     layer_.template for_each_unit<Config::kTokens, kRows>(list, [&](const PagedUnit& unit) {
       // Its first pages are looked up while the kernel before still runs.
       const Pages pages = pages_from(unit, unit.first_key);
+      if (is_first) prefetch_start(unit);
+      is_first = false;
       wait_for_earlier_kernels();
       attend(unit, pages, q, out, partials);
     });
@@ -73,6 +76,16 @@ class PagedWarpAttention {
     INGOT_EACH (i, kKeys / step::kPageTokens)
       pages.at[i] = unit.pages.page_of(max_of(min_of(first + i * step::kPageTokens, unit.end_key - 1), 0));
     return pages;
+  }
+
+  // A lone sequence's parts are this short, and would otherwise queue behind the next product's weights.
+  INGOT_DEVICE void prefetch_start(const PagedUnit& unit) const {
+    constexpr int kLine = 128 / sizeof(Cached<Config>);
+    const int end = min_of(unit.first_key + kStages * kKeys, unit.end_key);
+    for (int key = unit.first_key + static_cast<int>(threadIdx.x); key < end; key += kThreads) {
+      for (int i = 0; i < Config::kKeySize; i += kLine) prefetch(layer_.key_at(unit, key) + i);
+      for (int i = 0; i < Config::kValueSize; i += kLine) prefetch(layer_.value_at(unit, key) + i);
+    }
   }
 
   template <int Size>
