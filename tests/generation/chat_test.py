@@ -60,7 +60,8 @@ def test_a_long_conversation_forgets_its_oldest_turns_and_keeps_the_system_promp
 
 def test_ctrl_c_stops_an_answer_at_a_terminal_and_the_conversation_goes_on(tiny):
     keyboard, terminal = pty.openpty()
-    command = [TOOL, "chat", tiny.path, "--max-new-tokens", "90"]
+    # A shell's background job would hand down that it ignores the signal.
+    command = ["env", "--default-signal=INT", TOOL, "chat", tiny.path, "--max-new-tokens", "90"]
     with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE, env=users_environment()) as process:
         try:
             os.write(keyboard, b"Why?\n")

@@ -197,7 +197,7 @@ def test_threads_add_and_close_while_another_steps(ingot, llama):
 
 
 def test_a_soak_with_cancellations_ends_with_every_page_free(request, model):
-    total = 10_000 if request.node.get_closest_marker("gpu") else 40
+    total = 10_000 if request.node.get_closest_marker("gpu") else 60
     rng = random.Random(0)
     starts = [prompt_of(length) for length in (0, 16, 33, 48)]
     kinds = [
@@ -209,11 +209,11 @@ def test_a_soak_with_cancellations_ends_with_every_page_free(request, model):
         {"allowed": mask_of(range(0, VOCABULARY, 2))},
     ]
     room, added, finished, cancelled = {}, 0, 0, 0
-    with model.generator(cache_tokens=256, step_tokens=48) as generator:
+    with model.generator(cache_tokens=160, step_tokens=48) as generator:
         while added < total or generator.busy:
             for _ in range(min(rng.randrange(3), total - added, 40 - len(room))):
                 length = rng.randrange(1, 50)
-                prompt = rng.choice(starts) + prompt_of(rng.randrange(1, 20))
+                prompt = rng.choice(starts) + prompt_of(rng.randrange(1, 10)) * 2
                 room[generator.add(prompt, length, **rng.choice(kinds))] = length
                 added += 1
             if room and rng.random() < 0.05:
