@@ -130,9 +130,8 @@ def print_table(kind: str, results: Results) -> None:
                 continue
             peer, (best, time) = min(row["peers"].values()), min(row["candidates"].items(), key=lambda pair: pair[1])
             speeds.append(peer / row["ingot"])
-            print(
-                f"| {outputs}, {depth} | {rows} | {row['ingot']:.1f} | {peer:.1f} | {speeds[-1]:.2f} | {best} {time:.1f} |"
-            )
+            case = f"{outputs}, {depth} | {rows}"
+            print(f"| {case} | {row['ingot']:.1f} | {peer:.1f} | {speeds[-1]:.2f} | {best} {time:.1f} |")
     print(f"\nGeometric mean {geometric_mean(speeds):.2f} of PyTorch's speed; lowest {min(speeds, default=0):.2f}.")
 
 

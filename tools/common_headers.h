@@ -1,4 +1,4 @@
-// What nearly every file of the generator includes. Precompiled, it takes a third off the build.
+// What nearly every file of the generator includes. It is precompiled, to shorten the build.
 #include <fmt/format.h>
 
 #include <algorithm>

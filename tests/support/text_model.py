@@ -82,7 +82,7 @@ def said(role, content):
 
 def users_environment(*packages):
     """For `ingot chat` and `ingot serve`. The checkout's own script needs no help in finding the packages."""
-    if TOOL == str(ROOT / "ingot") and "INGOT_PYTHON" not in os.environ:
+    if str(ROOT / "ingot") == TOOL and "INGOT_PYTHON" not in os.environ:
         return dict(os.environ)
     paths = os.pathsep.join(map(str, [python_package(), *packages]))
     return os.environ | {"INGOT_PYTHON": sys.executable, "PYTHONPATH": paths}

@@ -72,7 +72,8 @@ class Batch:
 
     def _remove(self, job: Job) -> None:
         outcome = "refused" if job.request is None else "finished"
-        if job.request is not None and self._unfinished.pop(job.request, None):
+        if job.request is not None and job.request in self._unfinished:
+            del self._unfinished[job.request]
             self._generator.cancel(job.request)
             outcome = "cancelled"
         if self._log_as is not None:
