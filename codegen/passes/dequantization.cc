@@ -15,7 +15,8 @@ class Finder {
     const Node& node = graph_[id];
     std::optional<Dequantization> found;
     if (const auto* seen = node.as<op::View>()) {
-      if (seen->valid == 1 && (found = find(node.inputs[0]))) see_through(node, *found);
+      if (seen->valid == 1) found = find(node.inputs[0]);
+      if (found) see_through(node, *found);
     } else if (const auto* change = node.as<op::Cast>()) {
       if (!change->bits_of && keeps_values(graph_[node.inputs[0]].dtype, node.dtype)) found = find(node.inputs[0]);
     } else if (node.is<op::Elementwise>() && node.inputs.size() == 2 && byte_size(node.dtype) > 1) {

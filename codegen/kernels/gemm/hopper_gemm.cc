@@ -78,7 +78,7 @@ class HopperContraction {
   }
 
   std::string epilogue(KernelBuilder& builder) const {
-    const std::string plain = epilogue_function(builder, group_, contraction_, contraction_.lanes());
+    std::string plain = epilogue_function(builder, group_, contraction_, contraction_.lanes());
     if (!contraction_.bytes) return plain;
     if (summing() == Summing::kExactIntegers) return fmt::format("on_integers<{}>({})", contraction_.lanes(), plain);
     const NodeId scales = dense_holder(lowering_.graph, lowering_.graph[node_of(contraction_.b)].inputs[1]);

@@ -92,7 +92,8 @@ void add_generator_calls(IngotApi& table) {
   table.generator_create = [](IngotModel* model, const IngotGeneratorOptions* options, IngotGenerator** generator) {
     return guarded([&] {
       required(generator, "the place for the generator") = nullptr;
-      const IngotGeneratorOptions given = options != nullptr ? sized(*options, "the options") : IngotGeneratorOptions{};
+      if (options != nullptr) check_size(*options, "the options");
+      const IngotGeneratorOptions given = options != nullptr ? *options : IngotGeneratorOptions{};
       *generator = reinterpret_cast<IngotGenerator*>(new Generator(model_of(model), given));
     });
   };
@@ -120,7 +121,7 @@ void add_generator_calls(IngotApi& table) {
   };
   table.generator_stats = [](IngotGenerator* generator, IngotGeneratorStats* stats) {
     return guarded([&] {
-      sized(required(stats, "the place for the counts"), "the place for the counts");
+      check_size(required(stats, "the place for the counts"), "the place for the counts");
       *stats = generator_of(generator).stats();
     });
   };

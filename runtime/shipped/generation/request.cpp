@@ -72,8 +72,9 @@ std::vector<uint32_t> check_mask(const uint32_t* allowed, int vocabulary_size) {
 }
 
 Request check_request(const IngotRequest& given, const IngotGenerationInfo& model, int64_t cache_tokens) {
+  check_size(given, "the request");
   Request request;
-  request.max_new_tokens = checked_length(sized(given, "the request"), model.context_length, cache_tokens);
+  request.max_new_tokens = checked_length(given, model.context_length, cache_tokens);
   request.min_new_tokens = within(given.min_new_tokens, 0, request.max_new_tokens, "min_new_tokens");
   request.tokens = checked_tokens(given.tokens, given.token_count, model.vocabulary_size, "token");
   std::vector<int32_t>& stops = request.stop_tokens;

@@ -32,9 +32,8 @@ std::vector<uint32_t> check_mask(const uint32_t* allowed, int vocabulary_size);
 
 // A struct that starts with its own size. A caller that was built with a later header may have more.
 template <class Struct>
-const Struct& sized(const Struct& given, const char* name) {
+void check_size(const Struct& given, const char* name) {
   if (given.size < sizeof given) reject(name, " has a size of ", given.size, ", expected ", sizeof given);
-  return given;
 }
 
 }  // namespace ingot_runtime
