@@ -19,8 +19,10 @@ def test_a_sample_of_the_node_tests(target):
 
 
 def test_a_small_loss_keeps_its_digits(target):
-    cases = onnx_nodes.check_tests([test for test in onnx_nodes.node_tests() if "small_loss" in test.name], target)
-    assert {case.verdict for case in cases} == {"passed"}
+    tests = [test for test in onnx_nodes.node_tests() if "small_loss" in test.name]
+    if not tests:
+        pytest.skip(f"onnx {onnx.__version__} has no such node tests")
+    assert {case.verdict for case in onnx_nodes.check_tests(tests, target)} == {"passed"}
 
 
 def test_named_dimensions_and_shape_subgraphs(tmp_path):

@@ -13,10 +13,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import TOOL, installed
+from harness import TOOL, ingot, installed
+from lora import write_adapter
 from network_namespace import Network
 from serving_harness import python_package, running
-from text_model import said, users_environment
+from text_model import TextModel, said, tiny_tokenizer, users_environment
 
 pytestmark = pytest.mark.parametrize("llama", ["host"], indirect=True, scope="session")
 
@@ -214,6 +215,29 @@ def test_request_options_reach_the_generator(openai, llama, tiny, tmp_path):
             assert reply.choices[0].text == tiny.tokenizer.decode(shown, skip_special_tokens=True), change
             assert reply.choices[0].finish_reason == answer["finish"], change
             assert not change or answer != expected[0], change
+
+
+def test_a_request_chooses_an_adapter_by_the_models_name(openai, llama, tmp_path):
+    bundle, ranks = tmp_path / "base", {"q_proj": 4, "v_proj": 4, "down_proj": 4}
+    references = {name: write_adapter(tmp_path / name, llama.reference, ranks) for name in ("poet", "law")}
+    flags = [f"--adapter={tmp_path / name}" for name in references]
+    ingot("compile", llama.checkpoint, "-o", bundle, "--target", "host", *flags)
+    tiny_tokenizer().save_pretrained(bundle / "text")
+    references["base"] = llama.reference
+    expected = {name: TextModel(bundle, model).greedy(QUESTION, COUNT) for name, model in references.items()}
+    assert len(set(expected.values())) == 3
+    with serving(tmp_path, bundle, "--workers", 2) as server, ThreadPoolExecutor(6) as threads:
+        server.logged("ready")
+        client = client_of(openai, server.network)
+        assert {model.id for model in client.models.list()} == set(expected)
+        names = [*expected] * 2
+        for name, reply in zip(names, threads.map(lambda name: ask(client, model=name), names), strict=True):
+            assert reply.choices[0].message.content == expected[name]
+        with pytest.raises(openai.NotFoundError):
+            ask(client, model="cook")
+    with serving(tmp_path, bundle, "--name", "law") as server:
+        assert server.process.wait() == 1
+        server.logged("both called law")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -1,32 +1,13 @@
 """PEFT's LoRA folders, against transformers with each adapter merged by hand."""
 
-import copy
-import json
-import math
-
 import pytest
 import quantised_checkpoints as formats
 import torch
 from harness import Bundle, assert_close, ingot
 from language_model import LanguageModel, prompt_of
+from lora import write_adapter
 from safetensors.torch import save_file
 from torch import nn
-
-
-def write_adapter(folder, model, ranks, **config):
-    """Gives a copy of the model with the adapter merged in. `ranks` has one for each ending of a layer's name."""
-    merged, tensors = copy.deepcopy(model), {}
-    for name, layer in merged.named_modules():
-        if rank := next((rank for ending, rank in ranks.items() if name.endswith(ending)), None):
-            down, up = torch.randn(rank, layer.in_features) / 9, torch.randn(layer.out_features, rank) / 9
-            tensors |= {f"base_model.model.{name}.lora_{side}.weight": x for side, x in (("A", down), ("B", up))}
-            alpha = config.get("alpha_pattern", {}).get(name.rpartition(".")[2], 6)
-            layer.weight.data += up @ down * alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
-    folder.mkdir()
-    save_file(tensors, folder / "adapter_model.safetensors")
-    settings = {"peft_type": "LORA", "lora_alpha": 6, "bias": "none", "use_dora": False, "modules_to_save": None}
-    (folder / "adapter_config.json").write_text(json.dumps(settings | config))
-    return merged
 
 
 def test_one_batch_serves_several_adapters_over_a_quantised_base(tmp_path, target):

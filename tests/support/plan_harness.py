@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 import torch
 from harness import ROOT, ingot, installed
 from safetensors.torch import load_file, save_file
@@ -29,6 +30,10 @@ def dumped_example(name, folder):
     """Copies a CuTe DSL example, and makes its cubin unless the example has one already."""
     copy = shutil.copytree(EXAMPLES / name, folder / name)
     if not list(copy.glob("*.cubin")):
+        if not any(map(shutil.which, ("micromamba", "mamba", "conda"))):
+            pytest.skip(
+                f"CuTe DSL cannot be installed here; bring the cubin that examples/kernels/{name}/dump.py makes"
+            )
         packages = installed("cute_dsl")
         paths = [packages, packages / "nvidia_cutlass_dsl" / "dsl_packages", triton_environment()["PYTHONPATH"]]
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths))}

@@ -62,9 +62,9 @@ class FrontEnd:
         environment = {"DYN_MIGRATION_LIMIT": str(_MIGRATIONS), **environment}
         self.process = _start(["dynamo.frontend", "--http-host", host, "--http-port", str(port)], environment)
 
-    def is_ready(self, workers: int) -> bool:
+    def is_ready(self, models: int, workers: int) -> bool:
         try:
-            return bool(self._get("/v1/models")["data"]) and len(self._get("/health")["instances"]) >= workers
+            return len(self._get("/v1/models")["data"]) >= models and len(self._get("/health")["instances"]) >= workers
         except (OSError, http.client.HTTPException, ValueError, KeyError):
             return False
 
@@ -92,7 +92,7 @@ class Worker:
 
     def make_cache(self, cache_tokens: int | None, memory_share: float | None = None) -> None:
         self._send({"cache_tokens": cache_tokens, "memory_share": memory_share})
-        self.cache_tokens: int = self._receive()
+        self.cache_tokens, self.adapters = self._receive()
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(ConnectionError):  # The next `_receive` says why.

@@ -75,7 +75,7 @@ class Supervisor:
 
     def wait_until_ready(self, front_end: FrontEnd) -> None:
         deadline = time.monotonic() + _SECONDS_TO_REGISTER
-        while not front_end.is_ready(len(self.workers)):
+        while not front_end.is_ready(1 + len(self.workers[0].adapters), len(self.workers)):
             self._check_front_end()
             for worker in self.workers:
                 if worker.process.poll() is not None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from dynamo.common.backend import EngineConfig, LLMEngine, LlmRegistration, WorkerConfig
 from dynamo.common.backend.run import run
+from dynamo.llm import ModelInput, ModelRuntimeConfig, ModelType, WorkerType, register_model
 from dynamo.llm.exceptions import InvalidArgument
 
 from .._errors import Error, InvalidArgumentError
@@ -39,7 +40,11 @@ class Engine(LLMEngine):
         }
         # A bad default is refused now, and not in every request.
         generator.cancel(generator.add([0], **self._defaults))
-        supervisor.send(generator.stats().pages * generator.page_tokens)
+        if settings.name in generator.adapters:
+            raise InvalidArgumentError(
+                f"the model and one of its adapters are both called {settings.name}; give --name"
+            )
+        supervisor.send((generator.stats().pages * generator.page_tokens, generator.adapters))
         self._batch = Batch(generator, f"worker {settings.number}" if settings.log_requests else None)
         self._stepping: asyncio.Task[None] | None = None
 
@@ -73,9 +78,27 @@ class Engine(LLMEngine):
             ),
         )
 
+    async def on_endpoint_ready(self, endpoint: Any) -> None:
+        """Each adapter is offered as a model of its own."""
+        bundle, limits = self._settings.bundle, ModelRuntimeConfig()
+        limits.context_length = self._generator.context_length
+        for adapter in self._generator.adapters:
+            await register_model(
+                ModelInput.Tokens,
+                ModelType.Chat | ModelType.Completions if bundle.has_chat_template() else ModelType.Completions,
+                endpoint,
+                str(bundle.text_folder),
+                worker_type=WorkerType.Aggregated,
+                kv_cache_block_size=self._generator.page_tokens,
+                runtime_config=limits,
+                lora_name=adapter,
+                base_model_path=str(bundle.text_folder),
+            )
+
     async def generate(self, request: dict[str, Any], context: Any) -> AsyncIterator[dict[str, Any]]:
         try:
-            job = Job(request["token_ids"], options_of(request, self._defaults))
+            adapter = request["model"] if request["model"] in self._generator.adapters else None
+            job = Job(request["token_ids"], options_of(request, self._defaults) | {"adapter": adapter})
             dropped = context.async_killed_or_stopped()
             dropped.add_done_callback(lambda _: self._batch.end(job))
             self._batch.submit(job)
