@@ -62,11 +62,15 @@ std::vector<NodeId> product_holders(const Graph& graph, NodeId id, NodeId (*hold
   return nodes;
 }
 
+std::string ends_pointer(KernelBuilder& builder, const Contraction& contraction) {
+  if (!contraction.ends) return "nullptr";
+  const Lowering& lowering = builder.lowering();
+  return builder.pointer(lowering.storage.at(dense_holder(lowering.graph, *contraction.ends)), Access::kRead);
+}
+
 std::string groups_argument(KernelBuilder& builder, const Contraction& contraction) {
   if (!contraction.ends) return "";
-  const Lowering& lowering = builder.lowering();
-  const std::string ends =
-      builder.pointer(lowering.storage.at(dense_holder(lowering.graph, *contraction.ends)), Access::kRead);
+  const std::string ends = ends_pointer(builder, contraction);
   return fmt::format("RowGroups<{}>{{{}, {}}}, ", contraction.groups, ends, builder.int_parameter(contraction.rows));
 }
 

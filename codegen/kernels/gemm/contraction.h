@@ -22,6 +22,8 @@ struct Contraction {
   // Set where both operands are packed in codes that tensor cores take as they are.
   std::optional<DType> bytes = {};
 
+  // What the tensor cores are given.
+  DType element() const { return bytes.value_or(operands); }
   Expr tap_depth() const { return floor_div(depth, taps); }
   // A step lies within one tap.
   Expr steps(int step_depth) const { return taps * ceil_div(tap_depth(), step_depth); }
@@ -41,6 +43,9 @@ Contraction contraction_of(const Graph& graph, NodeId id);
 
 // What a product needs in memory, in the order of its inputs. `holder` gives that for an operand that is not packed.
 std::vector<NodeId> product_holders(const Graph& graph, NodeId id, NodeId (*holder)(const Graph&, NodeId) = nullptr);
+
+// Where a grouped kernel reads the ends of its runs of rows, and nullptr for any other.
+std::string ends_pointer(KernelBuilder& builder, const Contraction& contraction);
 
 // The first argument of a grouped kernel's `run`, with its comma; nothing for any other.
 std::string groups_argument(KernelBuilder& builder, const Contraction& contraction);

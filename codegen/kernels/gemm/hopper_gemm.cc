@@ -14,7 +14,7 @@ class HopperContraction {
         group_(group),
         contraction_(contraction_of(lowering.graph, group.anchor.value_or(0))),
         windows_(std::get_if<operand::Windows>(&contraction_.a)),
-        element_(contraction_.bytes.value_or(contraction_.operands)),
+        element_(contraction_.element()),
         slice_depth_(32 / byte_size(element_)),
         slices_(count_slices()) {}
 

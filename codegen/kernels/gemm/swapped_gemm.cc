@@ -17,7 +17,7 @@ class SwappedContraction {
         contraction_(contraction_of(graph_, group.anchor.value_or(0))),
         weights_(graph_[node_of(contraction_.b)]),
         packed_(weights_.as<op::Packed>()),
-        element_(contraction_.bytes.value_or(contraction_.operands)),
+        element_(contraction_.element()),
         format_(describe_format()) {}
 
   void add_launches() const {
@@ -56,7 +56,7 @@ class SwappedContraction {
                           {"kGroup", std::max(format_.group, 1)},
                           {"kHasZeros", has_zeros()},
                           {"kZero", packed_ != nullptr ? static_cast<int>(packed_->zero) : 0},
-                          {"kRowBytes", config.depth * format_.weight_bits / 8},
+                          {"kRowBytes", format_.weight_bytes_of(config.depth)},
                           {"kRows", config.rows},
                           {"kStages", config.stages},
                           {"kSplit", config.split},
@@ -80,7 +80,7 @@ class SwappedContraction {
 
   std::vector<std::string> weight_maps(KernelBuilder& builder, const SwappedConfig& config) const {
     const NodeId bytes = packed_ != nullptr ? weights_.inputs[0] : node_of(contraction_.b);
-    const int row_bytes = config.depth * format_.weight_bits / 8;
+    const int row_bytes = format_.weight_bytes_of(config.depth);
     std::vector<std::string> maps = {
         map_of(builder, dense_holder(graph_, bytes), graph_[bytes].shape.back(), contraction_.columns,
                {row_bytes / byte_size(graph_[bytes].dtype), SwappedConfig::kOutputs}, row_bytes)};
@@ -98,10 +98,7 @@ class SwappedContraction {
     KernelBuilder builder(lowering_, layer_of(graph_, group_));
     const std::string a = tile_reader(builder, contraction_.a, {config.rows, 128 / byte_size(element_)});
     const std::string b = join(weight_maps(builder, config));
-    const std::string ends =
-        contraction_.ends
-            ? builder.pointer(lowering_.storage.at(dense_holder(graph_, *contraction_.ends)), Access::kRead)
-            : "nullptr";
+    const std::string ends = ends_pointer(builder, contraction_);
     std::string epilogue = epilogue_function(builder, group_, contraction_, 8);
     if (contraction_.bytes)
       epilogue =

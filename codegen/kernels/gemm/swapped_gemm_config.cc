@@ -19,7 +19,7 @@ double tile_count(const GemmProblem& problem, const SwappedConfig& config) {
 
 int weight_bytes(const SwappedConfig& config, const SwappedFormat& format) {
   const int groups = format.group == 0 ? 0 : std::max(config.depth / format.group, 1);
-  return kOutputs * (config.depth * format.weight_bits / 8 + groups * format.factor_bytes);
+  return kOutputs * (format.weight_bytes_of(config.depth) + groups * format.factor_bytes);
 }
 
 // Gives the ring all the shared memory that is left. The kernel asserts that the sum is enough.
@@ -36,9 +36,8 @@ bool fit_stages(SwappedConfig& config, const SwappedFormat& format, const Target
 
 bool can_run(const SwappedConfig& config, const GemmProblem& problem, const SwappedFormat& format,
              const Target& target) {
-  const int row_bytes = config.depth * format.weight_bits / 8;
-  const bool widens = format.weight_bits < 8 * format.row_element_bytes;
-  if (widens ? row_bytes > 128 : row_bytes != 128) return false;
+  const int row_bytes = format.weight_bytes_of(config.depth);
+  if (format.widens() ? row_bytes > 128 : row_bytes != 128) return false;
   if (format.group % config.depth != 0 && config.depth % format.group != 0) return false;
   // Codes that are multiplied as they are have two sets of sums.
   const int sums = config.rows / (format.row_element_bytes == 1 ? 1 : 2);
@@ -59,11 +58,10 @@ double estimate(const GemmProblem& problem, const SwappedConfig& config, const S
   const double together = std::min<double>(waves, config.resident);
   const double steps = rounded_up(format.depth, int64_t{config.depth} * config.split);
 
-  const bool widens = format.weight_bits < 8 * format.row_element_bytes;
   // Measured on an H100: widening does not hide behind the products, but adds to them.
-  const double widen = widens ? 80 + config.depth * (format.widens_cheaply ? 3.2 : 5.5) : 0;
+  const double widen = format.widens() ? 80 + config.depth * (format.widens_cheaply ? 3.2 : 5.5) : 0;
   const double multiply =
-      (widens ? 1 : 1.15) * config.depth * format.row_element_bytes / 16 * std::max(config.rows / 2, 16);
+      (format.widens() ? 1 : 1.15) * config.depth * format.row_element_bytes / 16 * std::max(config.rows / 2, 16);
   const double rows_copied = std::min<double>(config.rows, static_cast<double>(problem.rows));
   const double bytes = rows_copied * config.depth * format.row_element_bytes + weight_bytes(config, format);
   const double copy =

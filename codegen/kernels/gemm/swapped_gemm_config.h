@@ -13,6 +13,9 @@ struct SwappedFormat {
   int group = 0;         // The columns that share a scale, or 0 for plain weights.
   int factor_bytes = 0;  // Of a scale and a zero.
   bool widens_cheaply = false;
+
+  bool widens() const { return weight_bits < 8 * row_element_bytes; }
+  int weight_bytes_of(int columns) const { return columns * weight_bits / 8; }
 };
 
 struct SwappedConfig {
