@@ -6,16 +6,13 @@
 
 #include "codegen/support/error.h"
 #include "codegen/support/text.h"
+#include "codegen/support/zip_format.h"
 
 namespace ingot {
 namespace {
 
-constexpr uint32_t kLocalHeader = 0x04034b50;
-constexpr uint32_t kDirectoryEntry = 0x02014b50;
-constexpr uint32_t kZip64Locator = 0x07064b50;
-constexpr uint32_t kInZip64Field = 0xffffffff;
-constexpr uint16_t kStored = 0;
-constexpr uint16_t kDeflated = 8;
+using namespace zip;
+
 constexpr uint64_t kBestDeflateRatio = 1032;
 constexpr uint64_t kMostEntries = 1'000'000;
 
@@ -34,7 +31,7 @@ T field(std::string_view bytes, uint64_t offset) {
 std::string_view zip64_extra(std::string_view extras) {
   while (extras.size() >= 4) {
     const std::string_view body = span(extras, 4, field<uint16_t>(extras, 2));
-    if (field<uint16_t>(extras, 0) == 1) return body;
+    if (field<uint16_t>(extras, 0) == kZip64Extra) return body;
     extras.remove_prefix(4 + body.size());
   }
   return {};

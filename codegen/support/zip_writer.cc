@@ -3,15 +3,16 @@
 #include <zlib.h>
 
 #include "codegen/support/error.h"
+#include "codegen/support/zip_format.h"
 
 namespace ingot {
 namespace {
 
+using namespace zip;
+
 constexpr uint16_t kZip64Version = 45;
 constexpr uint16_t kUtf8Names = 0x800;
 constexpr uint16_t kFirstDayOf1980 = 0x21;
-constexpr uint16_t kZip64Extra = 1;
-constexpr uint32_t kInZip64Field = 0xffffffff;
 
 // Each field is as wide as its type.
 template <class... Fields>
@@ -40,14 +41,13 @@ void write_zip(const Path& path, const std::vector<ZipEntry>& entries) {
       if (!piece.empty()) crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
       size += piece.size();
     }
-    const std::string in_both =
-        record(kZip64Version, kUtf8Names, /*method=*/uint16_t{0}, /*time=*/uint16_t{0}, kFirstDayOf1980, crc,
-               kInZip64Field, kInZip64Field, static_cast<uint16_t>(name.size()));
-    directory += "PK\1\2" + record(kZip64Version) + in_both;
+    const std::string in_both = record(kZip64Version, kUtf8Names, kStored, /*time=*/uint16_t{0}, kFirstDayOf1980, crc,
+                                       kInZip64Field, kInZip64Field, static_cast<uint16_t>(name.size()));
+    directory += record(kDirectoryEntry, kZip64Version) + in_both;
     directory +=
         record(/*extra bytes=*/uint16_t{28}, /*comment, disk and attributes=*/uint16_t{0}, uint64_t{0}, kInZip64Field);
     directory += name + record(kZip64Extra, uint16_t{24}, size, size, /*offset=*/end);
-    append("PK\3\4" + in_both + record(/*extra bytes=*/uint16_t{20}));
+    append(record(kLocalHeader) + in_both + record(/*extra bytes=*/uint16_t{20}));
     append(name + record(kZip64Extra, uint16_t{16}, size, size));
     for (const std::string_view piece : pieces) append(piece);
   }
@@ -56,7 +56,7 @@ void write_zip(const Path& path, const std::vector<ZipEntry>& entries) {
   append(directory);
   append("PK\6\6" + record(/*bytes that follow=*/uint64_t{44}, kZip64Version, kZip64Version, /*disks=*/uint64_t{0},
                            count, count, uint64_t{directory.size()}, start));
-  append("PK\6\7" + record(/*disk=*/uint32_t{0}, start + directory.size(), /*disks=*/uint32_t{1}));
+  append(record(kZip64Locator, /*disk=*/uint32_t{0}, start + directory.size(), /*disks=*/uint32_t{1}));
   append("PK\5\6" + record(/*disks=*/uint32_t{0}, /*counts=*/kInZip64Field, kInZip64Field, kInZip64Field,
                            /*comment=*/uint16_t{0}));
 }
