@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 import transformers
-from checkpoints import TINY_WINDOW, tiny_checkpoint, tiny_config, tiny_model
+from checkpoints import SCALED_LONGROPE, TINY_WINDOW, tiny_checkpoint, tiny_config, tiny_model
 from harness import ROOT, assert_close
 from safetensors.torch import load_file, save_file
 
@@ -23,16 +23,6 @@ from reference_attention import ReferenceAttention  # noqa: E402
 from refusal import Inexpressible, Refusal  # noqa: E402
 from stored_tensor import StoredTensor  # noqa: E402
 from weightless_model import load_without_weights  # noqa: E402
-
-LONGROPE = {
-    "rope_type": "longrope",
-    "rope_theta": 1e4,
-    "short_factor": [1.5] * 8,
-    "long_factor": [4.0] * 8,
-    "short_mscale": 1.2,
-    "long_mscale": 1.3,
-    "original_max_position_embeddings": 64,
-}
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +143,7 @@ def test_the_script_writes_a_program_and_its_description(llama, tmp_path):
     ("family", "config", "context_length"),
     [
         ("gemma3", {"layer_types": ["sliding_attention", "full_attention"]}, 128),
-        ("phimoe", {"sliding_window": TINY_WINDOW, "rope_parameters": LONGROPE}, 64),
+        ("phimoe", {"sliding_window": TINY_WINDOW, "rope_parameters": SCALED_LONGROPE}, 64),
     ],
 )
 def test_the_saved_program_gives_transformers_logits(family, config, context_length, tmp_path):

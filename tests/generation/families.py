@@ -16,7 +16,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from checkpoints import TINY, TINY_WINDOW, tiny_model
+from checkpoints import LONGROPE, SCALED_LONGROPE, TINY, TINY_WINDOW, tiny_model
 from harness import ROOT, TOOL
 
 # The longer ones pass the windows and fill more than one page.
@@ -26,13 +26,6 @@ NEW_TOKENS = 12
 WINDOW = {"sliding_window": TINY_WINDOW}
 MIXED = {"layer_types": ["sliding_attention", "full_attention"]}
 QWEN_WINDOW = {"use_sliding_window": True, "max_window_layers": 1, **WINDOW}
-LONGROPE = {
-    "rope_type": "longrope",
-    "rope_theta": 1e4,
-    "short_factor": [1.5] * 8,
-    "long_factor": [4.0] * 8,
-    "original_max_position_embeddings": 64,
-}
 # What released checkpoints use but a family's defaults, or its first two layers, leave out.
 FEATURES = {
     "afmoe": MIXED,
@@ -48,7 +41,7 @@ FEATURES = {
     "llama4_text": {"attention_chunk_size": TINY_WINDOW},
     "olmo3": MIXED,
     "phi3": {"original_max_position_embeddings": 64, "rope_parameters": LONGROPE},
-    "phimoe": {"rope_parameters": LONGROPE | {"short_mscale": 1.2, "long_mscale": 1.3}, **WINDOW},
+    "phimoe": {"rope_parameters": SCALED_LONGROPE, **WINDOW},
     "qwen2": QWEN_WINDOW,
     "qwen3": QWEN_WINDOW,
     "smollm3": {"no_rope_layer_interval": 2},

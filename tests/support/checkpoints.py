@@ -42,6 +42,14 @@ TINY_LATENT = {
     "v_head_dim": 16,
 }
 TINY_WINDOW = 8
+LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 1e4,
+    "short_factor": [1.5] * 8,
+    "long_factor": [4.0] * 8,
+    "original_max_position_embeddings": 64,
+}
+SCALED_LONGROPE = LONGROPE | {"short_mscale": 1.2, "long_mscale": 1.3}
 
 
 def tiny_config(family, **config):
