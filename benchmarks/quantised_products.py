@@ -1,7 +1,9 @@
-"""Times int4 and FP8 products at an 8B model's shapes against PyTorch's, on more weights than L2 holds."""
+"""Times int4 and FP8 products at an 8B model's shapes against PyTorch's and Humming's, on more weights than L2 holds."""
 
 import argparse
 import functools
+import importlib.util
+import itertools
 import re
 import subprocess
 from collections.abc import Callable
@@ -70,6 +72,31 @@ class Products(nn.Module):
         return peers
 
 
+def humming_timer(outputs: int, depth: int, count: int) -> Callable[[list[Tensor]], float]:
+    """Weights in the format of `--quantize int4`, with Humming's own choice of kernel, and the better kind of launch."""
+    from humming.layer import HummingLayer
+    from humming.tune import get_heuristics_config
+
+    form = {"dtype": "uint4", "group_size": 128, "has_zero_point": True}
+    layers = [
+        HummingLayer(shape_n=outputs, shape_k=depth, weight_config=form, torch_dtype=torch.bfloat16).cuda()
+        for _ in range(count)
+    ]
+    for layer in layers:
+        layer.load_from_unquantized(torch.randn(outputs, depth, dtype=torch.bfloat16, device="cuda"))
+        layer.transform()
+    # By itself it would compile its kernels for every number of rows.
+    configs = {rows: get_heuristics_config(layers[0].humming_config, rows) for rows in ROWS}
+
+    def calls(xs: list[Tensor], overlaps: bool) -> list[Callable[[], object]]:
+        options = {"tuning_config": configs[len(xs[0])], "use_pdl": overlaps}
+        return [functools.partial(layer, x, **options) for layer, x in zip(layers, xs, strict=False)]
+
+    for rows, overlaps in itertools.product(ROWS, (False, True)):
+        calls([torch.randn(rows, depth, dtype=torch.bfloat16, device="cuda")], overlaps)[0]()
+    return lambda xs: min(time_in_graph(calls(xs, overlaps)) for overlaps in (False, True))
+
+
 def compile_ranks(folder: Path, flags: list[str], ranks: int) -> dict[str, list[str]]:
     """Bundle i gives every problem the cost model's choice number i. Returns each problem's candidates."""
     arguments = [str(folder / "model.pt2"), "--target", "cuda:sm_90a", *flags]
@@ -100,6 +127,9 @@ def prepare(folder: Path, kind: str, outputs: int, depth: int, ranks: int) -> Ca
         ingot.load(folder / str(rank), weights=folder / "0/weights.safetensors").runner() for rank in range(ranks)
     ]
 
+    has_humming = kind == "int4" and importlib.util.find_spec("humming") is not None
+    humming = humming_timer(outputs, depth, len(model.weights)) if has_humming else None
+
     def time_rows(count: int) -> Results:
         xs = model.inputs(count)
         own, exact = model.references(xs)
@@ -115,24 +145,33 @@ def prepare(folder: Path, kind: str, outputs: int, depth: int, ranks: int) -> Ca
             names for problem, names in candidates.items() if int(re.findall(r" m=(\d+)", problem)[0]) >= count
         )
         times = dict(zip(names, map(time_runner, runners), strict=False))
-        return {"ingot": times[names[0]], "peers": model.time_peers(xs), "candidates": times}
+        row = {"ingot": times[names[0]], "peers": model.time_peers(xs), "candidates": times}
+        return row | ({"Humming": humming(xs)} if humming else {})
 
     return lambda: {str(count): time_rows(count) for count in ROWS}
 
 
 def print_table(kind: str, results: Results) -> None:
-    print(f"\n| {kind}: N, K | M | Ingot µs | best of PyTorch, µs | speed | fastest candidate |\n" + "| --- " * 6 + "|")
-    speeds = []
+    print(
+        f"\n| {kind}: N, K | M | Ingot µs | best of PyTorch, µs | Humming µs | fastest candidate |\n"
+        + "| --- " * 6
+        + "|"
+    )
+    speeds: dict[str, list[float]] = {}
     for outputs, depth in SHAPES:
         for rows, row in results[f"{kind}_{outputs}x{depth}"].items():
             if rows == "error":
                 print(f"| {outputs}, {depth} | {row} |")
                 continue
-            peer, (best, time) = min(row["peers"].values()), min(row["candidates"].items(), key=lambda pair: pair[1])
-            speeds.append(peer / row["ingot"])
-            case = f"{outputs}, {depth} | {rows}"
-            print(f"| {case} | {row['ingot']:.1f} | {peer:.1f} | {speeds[-1]:.2f} | {best} {time:.1f} |")
-    print(f"\nGeometric mean {geometric_mean(speeds):.2f} of PyTorch's speed; lowest {min(speeds, default=0):.2f}.")
+            peers = {"PyTorch": min(row["peers"].values()), "Humming": row.get("Humming")}
+            for name, peer in peers.items():
+                speeds.setdefault(name, []).extend([peer / row["ingot"]] if peer else [])
+            cells = [f"{peer:.1f} ({peer / row['ingot']:.2f})" if peer else "missing" for peer in peers.values()]
+            best, time = min(row["candidates"].items(), key=lambda pair: pair[1])
+            print(f"| {outputs}, {depth} | {rows} | {row['ingot']:.1f} | {' | '.join(cells)} | {best} {time:.1f} |")
+    for name, ratios in speeds.items():
+        if ratios:
+            print(f"\nGeometric mean {geometric_mean(ratios):.2f} of {name}'s speed; lowest {min(ratios):.2f}.")
 
 
 def main() -> None:

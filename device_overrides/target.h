@@ -1,6 +1,7 @@
 // What the generator may assume of the hardware.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -83,6 +84,8 @@ struct Target {
   int64_t shared_bytes_each(int blocks) const {
     return (shared_bytes + reserved_shared_bytes) / blocks - reserved_shared_bytes;
   }
+  // Blocks that start beside another kernel's are spread unevenly, unless they ask for so much that two do not fit.
+  int shared_bytes_apart(int needed) const { return std::max(needed, static_cast<int>(shared_bytes_each(2)) + 128); }
 };
 
 }  // namespace ingot

@@ -34,7 +34,6 @@ embedded_files(
     srcs = [
         "//runtime/shipped",
         "//runtime/shipped/kernels:shipped",
-        "@deps//:wgmma_headers",
     ],
 )
 

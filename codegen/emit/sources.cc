@@ -44,14 +44,10 @@ void add_included(std::string_view source, const EmbeddedFiles& available, Files
 }
 
 // A user's kernel may include CUTLASS, from the tool's copy.
-bool may_hold_cutlass(const Bundle& bundle, const Files& files) {
-  const auto has_binary = [](const Plan& plan) {
+bool may_hold_cutlass(const Bundle& bundle) {
+  return std::ranges::any_of(bundle.plans(), [](const Plan& plan) {
     return std::ranges::any_of(plan.kernels, [](const Kernel& kernel) { return !kernel.binary.empty(); });
-  };
-  const auto is_cutlass = [](const auto& file) {
-    return file.first.starts_with("include/cute/") || file.first.starts_with("include/cutlass/");
-  };
-  return std::ranges::any_of(files, is_cutlass) || std::ranges::any_of(bundle.plans(), has_binary);
+  });
 }
 
 }  // namespace
@@ -114,8 +110,8 @@ Files emit_sources(const Bundle& bundle) {
   }
   files["include/ingot_loader.h"] = available.at("ingot_loader.h");
   for (const auto& [path, text] : Files(files)) add_included(text, available, files);
-  files[kNoticeFile] = notice_of(may_hold_cutlass(bundle, files) ? std::vector<std::string>{"cutlass", "dlpack"}
-                                                                 : std::vector<std::string>{"dlpack"});
+  files[kNoticeFile] = notice_of(may_hold_cutlass(bundle) ? std::vector<std::string>{"cutlass", "dlpack"}
+                                                          : std::vector<std::string>{"dlpack"});
   return files;
 }
 

@@ -62,6 +62,7 @@ class HopperGemm : public HopperExecutor {
   int epilogue_reach(const Node& node) const override {
     return provably_divisible(node.shape.back(), 8 * (node.is<op::Conv>() ? node.as<op::Conv>()->groups : 1)) ? 2 : 1;
   }
+  bool leaves_few_rows() const override { return true; }
   void lower(const Lowering& lowering, const Group& group) const override { generate_hopper_gemm(lowering, group); }
 };
 
@@ -114,6 +115,7 @@ class HopperSwappedGemm final : public Executor {
   }
 
   int epilogue_reach(const Node& /*node*/) const override { return 2; }
+  bool leaves_few_rows() const override { return true; }
   void lower(const Lowering& lowering, const Group& group) const override { generate_swapped_gemm(lowering, group); }
 };
 

@@ -2,6 +2,7 @@
 
 #include "codegen/executors/assemble.h"
 #include "codegen/executors/buffers.h"
+#include "codegen/executors/few_rows.h"
 #include "codegen/executors/regions.h"
 #include "codegen/executors/round_inputs.h"
 #include "codegen/executors/rounding.h"
@@ -9,6 +10,7 @@
 #include "codegen/graph/math/recurrence.h"
 #include "codegen/graph/rewrite.h"
 #include "codegen/kernels/builder/kernel_builder.h"
+#include "codegen/kernels/gemm/streamed_gemm.h"
 #include "codegen/kernels/maps/maps.h"
 #include "codegen/kernels/rows/columns.h"
 #include "codegen/kernels/rows/rows.h"
@@ -56,6 +58,7 @@ Graph decompose_unclaimed(const Graph& graph, const Executors& executors, Plan& 
     if (!result.declined.empty())
       plan.decisions.push_back(
           {node.origin.layer, summary(node), "decomposed", result.declined, is_heavy_for(plan.target, graph, node)});
+    if (node.is<op::Attention>() && plan.target.warp_matrices == WarpMatrices::none) return decompose(copy, true);
     return node.is<op::Recurrence>() ? recurrence_by_steps(copy) : decompose(copy);
   });
 }
@@ -77,6 +80,21 @@ void lower_generated(const Lowering& lowering, const Group& group) {
                                      fmt::format("{} {}", has_columns ? "columns" : (group.width ? "rows" : "map"),
                                                  describe_type(last.dtype, last.shape)),
                                      "fuser"});
+}
+
+Expr has_more_rows(const Graph& graph, const Group& product, int rows) {
+  return rows == 0 ? 1 : less(rows, graph[product.anchor.value_or(0)].shape.end()[-2]);
+}
+
+void lower_where(const Lowering& lowering, Expr condition, const std::function<void()>& add_launches) {
+  if (condition == 1) return add_launches();
+  if (condition == 0) return;
+  std::vector<Launch>& launches = lowering.plan.launches;
+  const size_t first = launches.size();
+  lowering.launches.separate();
+  add_launches();
+  lowering.launches.separate();
+  for (size_t i = first; i < launches.size(); ++i) launches[i].condition = both(launches[i].condition, condition);
 }
 
 }  // namespace
@@ -101,24 +119,32 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
   const Lowering lowering{graph,  placement.storage, plan,
                           tuning, launches,          find_unrounded(graph, fusion, placement.storage)};
   RegionWriter regions(lowering, placement);
-  for (const Group& group : fusion.groups) {
+  int folded = 0;
+  for (size_t position = 0; position < fusion.groups.size(); ++position) {
+    const Group& group = fusion.groups[position];
+    const Group* prologue = folded > 0 ? &fusion.groups[position - 1] : nullptr;
+    folded = options.fuse ? folded_rows(lowering, claims, fusion, position + 1) : 0;
     if (group.anchor && graph[*group.anchor].is<op::Close>()) {
       regions.close(graph[*group.anchor].as<op::Close>()->region);
       continue;
     }
     regions.enter(group.region);
     if (!group.anchor) {
-      lower_generated(lowering, group);
+      lower_where(lowering, folded > 0 ? has_more_rows(graph, fusion.groups[position + 1], folded) : 1,
+                  [&] { lower_generated(lowering, group); });
       continue;
     }
     const Executor& executor = *claims.at(*group.anchor);
-    if (group.count != 0) executor.lower(lowering, group);
+    const Expr is_tiled = has_more_rows(graph, group, streamed_rows(lowering, claims, fusion, position));
+    if (is_tiled != 1) generate_streamed_gemm(lowering, group, prologue);
+    if (group.count != 0) lower_where(lowering, is_tiled, [&] { executor.lower(lowering, group); });
     plan.decisions.push_back(
-        {layer_of(graph, group), summary(graph[*group.anchor]), executor.name(),
+        {layer_of(graph, group), summary(graph[*group.anchor]), is_tiled == 0 ? "streamed_gemm" : executor.name(),
          offer(executors, graph, *group.anchor, target).declined,
          executor.name().starts_with("portable") && is_heavy_for(target, graph, graph[*group.anchor])});
   }
   regions.commit(0);
+  link_streamed_weights(plan);
   plan_memory(plan);
   verify(plan);
   return plan;

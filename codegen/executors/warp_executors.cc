@@ -34,6 +34,7 @@ class WarpGemm final : public Executor {
   }
 
   int epilogue_reach(const Node& node) const override { return provably_divisible(node.shape.back(), 8) ? 2 : 1; }
+  bool leaves_few_rows() const override { return true; }
   void lower(const Lowering& lowering, const Group& group) const override {
     generate_warp_gemm(lowering, group, tf32_ && lowering.plan.target.has_tf32);
   }

@@ -113,6 +113,7 @@ Value attention(Value q, Value k, Value v, std::optional<Value> mask, op::Attent
 Value conv(Value x, Value weight, const op::Conv& options);
 
 // A composite in terms of simpler nodes.
-Value decompose(Value composite);
+// With `keeps_digits`, attention does not round its weights to 16 bits, which only tensor cores gain from.
+Value decompose(Value composite, bool keeps_digits = false);
 
 }  // namespace ingot

@@ -34,7 +34,7 @@ Value repeat_heads(Value x, Expr heads) {
   return view(x, shape, index);
 }
 
-Value attention_by_parts(Value node, const op::Attention& options) {
+Value attention_by_parts(Value node, const op::Attention& options, bool keeps_digits) {
   Graph& graph = *node.graph;
   const Value q = node.input(0);
   const auto of_batch = [&](Value x) {
@@ -60,8 +60,8 @@ Value attention_by_parts(Value node, const op::Attention& options) {
     scores = where(formula(graph, DType::kBool, shape, at_least(at[2], at[3])), scores, hidden);
   }
   const bool zero_rows = options.masked_rows_are_zero && has_mask(node.node());
-  const Value weights = cast(softmax_by_parts(scores, zero_rows), v.dtype());
-  return transpose(cast(matmul(weights, transpose(v, 2, 3)), node.dtype()), 1, 2);
+  const Value weights = cast(softmax_by_parts(scores, zero_rows), keeps_digits ? wide : v.dtype());
+  return transpose(cast(matmul(weights, cast(transpose(v, 2, 3), weights.dtype())), node.dtype()), 1, 2);
 }
 
 // A matrix product whose left operand is a view of the input's windows.
@@ -166,8 +166,9 @@ Value conv(Value x, Value weight, const op::Conv& options) {
   return add_node(*x.graph, options, {assume_shape(x, input_shape), weight}, x.dtype(), shape);
 }
 
-Value decompose(Value composite) {
-  if (const auto* options = composite->as<op::Attention>()) return attention_by_parts(composite, *options);
+Value decompose(Value composite, bool keeps_digits) {
+  if (const auto* options = composite->as<op::Attention>())
+    return attention_by_parts(composite, *options, keeps_digits);
   if (const auto* options = composite->as<op::Conv>()) return conv_by_parts(composite, *options);
   ensure(composite->is<op::Softmax>(), "{} is not a composite", describe(composite->op));
   return softmax_by_parts(composite.input(0), false);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "codegen/graph/rewrite.h"
@@ -63,13 +64,27 @@ std::optional<Scores> match_scores(Value x, int depth = 0) {
   return std::nullopt;
 }
 
+// Whether the condition is that all of a row of what is added to the scores is minus infinity.
+bool tests_for_hidden_rows(Value condition, Value scores) {
+  if (!scores->applies(ScalarOp::add) || scores.shape() != condition.shape()) return false;
+  Value mask = scores.input(1);
+  while (mask->is<op::View>()) mask = mask.input(0);
+  if (mask.rank() == 0 || mask.rank() > scores.rank() || mask.shape().back() != scores.shape().back()) return false;
+  const auto broadcasts = [](Expr own, Expr whole) { return own == 1 || own == whole; };
+  if (!std::equal(mask.shape().rbegin(), mask.shape().rend(), scores.shape().rbegin(), broadcasts)) return false;
+  const Value peak = cast(reduce(Combine::kMax, to_compute_type(mask), {mask.rank() - 1}, true), mask.dtype());
+  const Value is_hidden = apply(ScalarOp::equal, {peak, constant_like(peak, -INFINITY)});
+  return scores.input(1) == broadcast_to(mask, scores.shape()) && condition == broadcast_to(is_hidden, scores.shape());
+}
+
 // Decomposed attention zeroes the rows whose scores are all minus infinity: where(!any(scores != -inf), 0, weights),
-// or where(isnan(weights), 0, weights).
+// where(isnan(weights), 0, weights), or where(max(mask) == -inf, 0, weights).
 std::optional<Value> without_empty_row_guard(Value x) {
   if (!x->applies(ScalarOp::where) || !is_constant(x.input(1), 0) || !x.input(2)->is<op::Softmax>())
     return std::nullopt;
   if (x.input(0) == apply(ScalarOp::not_equal, {x.input(2), x.input(2)})) return x.input(2);
   const Value scores = x.input(2).input(0);
+  if (tests_for_hidden_rows(x.input(0), without_reshapes_and_casts(scores))) return x.input(2);
   const Value finite = logical_not(apply(ScalarOp::equal, {scores, constant_like(scores, -INFINITY)}));
   const Value empty = broadcast_to(logical_not(reduce(Combine::kSum, finite, {scores.rank() - 1}, true)), x.shape());
   return empty == x.input(0) ? std::optional(x.input(2)) : std::nullopt;

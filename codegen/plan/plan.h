@@ -139,6 +139,9 @@ struct Launch {
   // Where not every GPU can launch that kernel, this runs only if it can, or as a fallback only if it cannot.
   int doubtful_kernel = -1;
   bool is_fallback = false;
+  std::optional<BufferId> streams = {};  // The weights of a product.
+  // Where its arguments have the place and the size of the weights that are streamed next, which start as zeros.
+  int ahead_argument = -1;
 
   std::vector<BufferUse> uses() const;
 };
@@ -194,6 +197,9 @@ struct Plan {
   // In order of position.
   std::vector<const Buffer*> buffers_in_role(Role role) const;
 };
+
+// Memory would idle between two products, so each is told of the next one's weights.
+void link_streamed_weights(Plan& plan);
 
 // Gives each temporary a slot. Two share one when no launch needs both.
 void plan_memory(Plan& plan);

@@ -15,9 +15,6 @@ Memory allocate_memory(const std::shared_ptr<Device>& device, size_t bytes);
 // Memory that kernels and copies can reach, and the host too. It starts as zeros.
 Memory allocate_for_host(const std::shared_ptr<Device>& device, size_t bytes);
 
-// Checks a weights file and copies it to the device.
-Memory load_weights(const Program& program, const std::shared_ptr<Device>& device, const IngotWeights* source);
-
 class Model {
  public:
   Model(const Program& program, int ordinal, const IngotWeights* weights);

@@ -1,3 +1,5 @@
+#include "weights.h"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -5,42 +7,32 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <string_view>
+#include <exception>
 
 #include "failure.h"
-#include "model.h"
 #include "weights_format.h"
 
 namespace ingot_runtime {
 namespace {
 
-class MappedFile {
- public:
-  explicit MappedFile(const char* path) {
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat status{};
-    const bool opened = descriptor >= 0 && fstat(descriptor, &status) == 0;
-    if (opened && S_ISREG(status.st_mode)) {
-      size_ = static_cast<size_t>(status.st_size);
-      data_ = size_ == 0 ? nullptr : mmap(nullptr, size_, PROT_READ, MAP_PRIVATE | MAP_POPULATE, descriptor, 0);
-    }
-    const int error = errno;
-    if (descriptor >= 0) close(descriptor);
-    if (opened && !S_ISREG(status.st_mode)) fail(INGOT_BAD_WEIGHTS, "cannot read ", path, ": it is not a file");
-    if (data_ == MAP_FAILED) fail(INGOT_BAD_WEIGHTS, "cannot read ", path, ": ", std::strerror(error));
-  }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile() {
-    if (data_ != nullptr) munmap(data_, size_);
-  }
+constexpr size_t kMebibyte = size_t{1} << 20;
 
-  std::string_view bytes() const { return {static_cast<const char*>(data_), size_}; }
-
- private:
-  void* data_ = MAP_FAILED;
-  size_t size_ = 0;
-};
+// Its pages are not read yet.
+std::shared_ptr<const char> map_file(const char* path, size_t& size) {
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  struct stat status{};
+  void* data = MAP_FAILED;
+  const bool opened = descriptor >= 0 && fstat(descriptor, &status) == 0;
+  if (opened && S_ISREG(status.st_mode)) {
+    size = static_cast<size_t>(status.st_size);
+    data = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  }
+  const int error = errno;
+  if (descriptor >= 0) close(descriptor);
+  if (opened && !S_ISREG(status.st_mode)) fail(INGOT_BAD_WEIGHTS, "cannot read ", path, ": it is not a file");
+  if (data == MAP_FAILED) fail(INGOT_BAD_WEIGHTS, "cannot read ", path, ": ", std::strerror(error));
+  return {static_cast<const char*>(data), [data, size](const char* /*start*/) { munmap(data, size); }};
+}
 
 std::string_view metadata_value(std::string_view header, const char* key) {
   const std::string opening = concatenate("\"", key, "\":\"");
@@ -50,47 +42,79 @@ std::string_view metadata_value(std::string_view header, const char* key) {
   return header.substr(0, header.find('"'));
 }
 
-Memory upload(const Program& program, const std::shared_ptr<Device>& device, std::string_view file, const char* what) {
-  uint64_t header_size = 0;
-  if (file.size() < 9 || file[8] != '{') fail(INGOT_BAD_WEIGHTS, what, " is not a safetensors file");
-  std::memcpy(&header_size, file.data(), sizeof header_size);
-  if (header_size > file.size() - 8) fail(INGOT_BAD_WEIGHTS, what, " is cut short");
-  const std::string_view header = file.substr(8, header_size);
-  const std::string_view data = file.substr(8 + header_size);
-
-  const std::string_view layout = metadata_value(header, kLayoutKey);
-  if (layout.empty()) fail(INGOT_BAD_WEIGHTS, what, " was not written by `ingot compile` or `ingot pack`");
-  if (layout != program.weights_layout) fail(INGOT_BAD_WEIGHTS, what, " belongs to another model than ", program.name);
-  size_t expected = 0;
-  for (const Transfer& part : program.weights_from_file) expected += static_cast<size_t>(part.bytes);
-  if (data.size() != expected) {
-    fail(INGOT_BAD_WEIGHTS, what, data.size() < expected ? " is cut short" : " is damaged", ": it has ", data.size(),
-         " bytes of data, expected ", expected);
+// One thread cannot keep the bus busy, so several take turns, each through pinned memory of its own.
+void copy_large(const std::shared_ptr<Device>& device, char* to, std::string_view from) {
+  constexpr size_t kThreads = 4;
+  constexpr size_t kPiece = kMebibyte;
+  const Memory pinned = allocate_for_host(device, kThreads * kPiece);
+  std::vector<std::exception_ptr> failures(kThreads);
+  const auto copy_share = [&](size_t thread) {
+    try {
+      const DeviceGuard guard(*device);
+      char* own = static_cast<char*>(pinned.get()) + thread * kPiece;
+      for (size_t at = thread * kPiece; at < from.size(); at += kThreads * kPiece)
+        device->copy_to_device(to + at, own, from.copy(own, kPiece, at));
+    } catch (...) {
+      failures[thread] = std::current_exception();
+    }
+  };
+  {
+    std::vector<JoinedThread> threads(kThreads);
+    for (size_t i = 0; i < kThreads; ++i) threads[i].start([&, i] { copy_share(i); });
   }
-  const std::string checksum(metadata_value(header, kChecksumKey));
-  if (std::strtoull(checksum.c_str(), nullptr, 10) != weights_checksum(data.data(), data.size())) {
-    fail(INGOT_BAD_WEIGHTS, what, " is damaged: its checksum does not match");
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
   }
-
-  const DeviceGuard guard(*device);
-  Memory memory = allocate_memory(device, static_cast<size_t>(program.weights_bytes));
-  for (const Transfer& part : program.weights_from_file) {
-    device->copy_to_device(static_cast<char*>(memory.get()) + part.to, data.data() + part.from,
-                           static_cast<size_t>(part.bytes));
-  }
-  return memory;
 }
 
 }  // namespace
 
-Memory load_weights(const Program& program, const std::shared_ptr<Device>& device, const IngotWeights* source) {
-  if (source != nullptr && source->path != nullptr)
-    return upload(program, device, MappedFile(source->path).bytes(), source->path);
-  if (source != nullptr && source->data != nullptr) {
-    return upload(program, device, {static_cast<const char*>(source->data), source->size}, "the weights buffer");
+WeightsReader::WeightsReader(const Program& program, const IngotWeights* source) : program_(program) {
+  if (source != nullptr && source->path != nullptr) {
+    size_t size = 0;
+    what_ = source->path;
+    mapping_ = map_file(source->path, size);
+    read_header({mapping_.get(), size});
+  } else if (source != nullptr && source->data != nullptr) {
+    read_header({static_cast<const char*>(source->data), source->size});
+  } else if (program.weights_bytes > 0) {
+    fail(INGOT_BAD_WEIGHTS, program.name, " needs its weights: give a path or a buffer");
   }
-  if (program.weights_bytes > 0) fail(INGOT_BAD_WEIGHTS, program.name, " needs its weights: give a path or a buffer");
-  return nullptr;
+}
+
+void WeightsReader::read_header(std::string_view file) {
+  uint64_t header_size = 0;
+  if (file.size() < 9 || file[8] != '{') fail(INGOT_BAD_WEIGHTS, what_, " is not a safetensors file");
+  std::memcpy(&header_size, file.data(), sizeof header_size);
+  if (header_size > file.size() - 8) fail(INGOT_BAD_WEIGHTS, what_, " is cut short");
+  const std::string_view header = file.substr(8, header_size);
+  data_ = file.substr(8 + header_size);
+
+  const std::string_view layout = metadata_value(header, kLayoutKey);
+  if (layout.empty()) fail(INGOT_BAD_WEIGHTS, what_, " was not written by `ingot compile` or `ingot pack`");
+  if (layout != program_.weights_layout)
+    fail(INGOT_BAD_WEIGHTS, what_, " belongs to another model than ", program_.name);
+  size_t expected = 0;
+  for (const Transfer& part : program_.weights_from_file) expected += static_cast<size_t>(part.bytes);
+  if (data_.size() != expected) {
+    fail(INGOT_BAD_WEIGHTS, what_, data_.size() < expected ? " is cut short" : " is damaged", ": it has ", data_.size(),
+         " bytes of data, expected ", expected);
+  }
+  const uint64_t checksum = std::strtoull(std::string(metadata_value(header, kChecksumKey)).c_str(), nullptr, 10);
+  checker_.start([this, checksum] { is_intact_ = weights_checksum(data_.data(), data_.size()) == checksum; });
+}
+
+Memory WeightsReader::upload(const std::shared_ptr<Device>& device) {
+  const DeviceGuard guard(*device);
+  Memory memory = allocate_memory(device, static_cast<size_t>(program_.weights_bytes));
+  for (const Transfer& part : program_.weights_from_file) {
+    char* to = static_cast<char*>(memory.get()) + part.to;
+    const std::string_view from = data_.substr(static_cast<size_t>(part.from), static_cast<size_t>(part.bytes));
+    from.size() >= 64 * kMebibyte ? copy_large(device, to, from) : device->copy_to_device(to, from.data(), from.size());
+  }
+  checker_.join();
+  if (!is_intact_) fail(INGOT_BAD_WEIGHTS, what_, " is damaged: its checksum does not match");
+  return memory;
 }
 
 }  // namespace ingot_runtime

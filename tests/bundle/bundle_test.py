@@ -129,10 +129,8 @@ def test_the_same_input_gives_the_same_bytes_from_a_cold_cache(original, tmp_pat
 
 
 def test_the_notice_has_the_licence_of_each_project_in_the_bundle(tmp_path):
-    for target, projects in [("cuda:sm_90a", {"cutlass", "dlpack"}), ("host", {"dlpack"})]:
-        flags = ["--target", target, "--dtype", "f16", "--no-build"]
-        ingot("compile", ROOT / "examples/demo/demo.pt2", "-o", tmp_path, *flags)
-        assert {file.parts[-2] for file in tmp_path.glob("include/*/*.h")} == projects
+    for model, projects in [("kernels/cutlass/plan.toml", {"cutlass", "dlpack"}), ("demo/demo.pt2", {"dlpack"})]:
+        ingot("compile", ROOT / "examples" / model, "-o", tmp_path, "--target", "cuda:sm_90a", "--no-build")
         notice = (tmp_path / "NOTICE").read_text()
         sections = (ROOT / "third_party/notices").glob("*.txt")
         assert {file.stem for file in sections if file.read_text() in notice} == {"preface", *projects}

@@ -3,7 +3,8 @@
     PYTHONPATH=tests/support python tests/frontends/onnx_nodes.py [--target T] [--jobs N] [PATTERN...]
 
 Many tests share one model, so that one compile serves them all. Exits with 1 if any is wrong or crashes.
-A result is inexact if it misses its test's tolerance, but by less than its largest element's last bit or two.
+A test is `noisy` if its stored result misses onnx's own evaluation in float64 by more than the test's tolerance,
+and Ingot's is within that tolerance of it.
 """
 
 import argparse
@@ -73,26 +74,31 @@ class Case:
         is_refusal = done.returncode == 1 and "internal error" not in done.stderr
         self.verdict, self.detail = "refused" if is_refusal else "crashed", done.stderr
 
-    def judge(self, results):
-        is_random = RANDOM & {node.op_type for node in self.model.graph.node}
-        verdicts = set()
-        for got, value in zip(results, self.expected, strict=True):
-            expected = as_torch(as_array(value))
-            verdict = "wrong"
-            if (got.dtype, got.shape) == (expected.dtype, expected.shape):
-                verdict = "passed" if is_random else self.compare(got, expected)
-            verdicts.add(verdict)
-            self.detail += f"{got} for {expected}" if verdict != "passed" else ""
-        self.verdict = min(verdicts, key=["wrong", "inexact", "passed"].index)
-
-    def compare(self, got, expected):
+    def agrees(self, got, value):
+        expected = as_torch(as_array(value))
         if not got.is_floating_point():
-            return "passed" if got.tolist() == expected.tolist() else "wrong"
-        close = functools.partial(torch.allclose, got.double(), expected.double(), equal_nan=True)
-        if close(rtol=max(self.rtol, 2**-6 * (got.dtype == torch.bfloat16)), atol=self.atol):
-            return "passed"
-        largest = expected.double().nan_to_num(0, 0, 0).abs().max().item()
-        return "inexact" if close(rtol=0, atol=torch.finfo(got.dtype).eps * largest) else "wrong"
+            return got.tolist() == expected.tolist()
+        rtol = max(self.rtol, 2**-6 * (got.dtype == torch.bfloat16))
+        return torch.allclose(got.double(), expected.double(), rtol, self.atol, equal_nan=True)
+
+    def has_noisy_expectations(self, results):
+        if any(as_array(value).dtype != numpy.float32 for value in self.expected):
+            return False
+        inputs = {name: x.astype(float) if x.dtype == numpy.float32 else x for name, x in self.inputs.items()}
+        exact = importlib.import_module("onnx.reference").ReferenceEvaluator(self.model).run(None, inputs)
+        stored = [as_torch(as_array(value)) for value in self.expected]
+        return all(map(self.agrees, results, exact)) and not all(map(self.agrees, stored, exact))
+
+    def judge(self, results):
+        pairs = [(got, as_torch(as_array(value))) for got, value in zip(results, self.expected, strict=True)]
+        is_random = RANDOM & {node.op_type for node in self.model.graph.node}
+        self.detail = " ".join(f"{got} for {expected}" for got, expected in pairs)
+        if any((got.dtype, got.shape) != (expected.dtype, expected.shape) for got, expected in pairs):
+            self.verdict = "wrong"
+        elif is_random or all(map(self.agrees, results, self.expected)):
+            self.verdict = "passed"
+        else:
+            self.verdict = "noisy" if self.has_noisy_expectations(results) else "wrong"
 
 
 def case_of(test):
@@ -131,7 +137,7 @@ def check_together(cases, folder, target):
 
 
 def check_tests(tests, target="host", jobs=1):
-    """Returns the cases, each with its verdict: passed, refused, inexact, wrong or crashed."""
+    """Returns the cases, each with its verdict: passed, refused, noisy, wrong or crashed."""
 
     def in_folder(step):
         with tempfile.TemporaryDirectory() as folder:

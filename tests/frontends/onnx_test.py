@@ -19,10 +19,15 @@ def test_a_sample_of_the_node_tests(target):
 
 
 def test_a_small_loss_keeps_its_digits(target):
-    tests = [test for test in onnx_nodes.node_tests() if "small_loss" in test.name]
+    tests = [test for test in onnx_nodes.node_tests() if "small_loss" in test.name or "small_log_prob" in test.name]
     if not tests:
         pytest.skip(f"onnx {onnx.__version__} has no such node tests")
     assert {case.verdict for case in onnx_nodes.check_tests(tests, target)} == {"passed"}
+
+
+def test_attention_in_16_bits_keeps_its_digits_on_the_host():
+    tests = [test for test in onnx_nodes.node_tests() if "attention_4d_causal_fp16" in test.name]
+    assert [case.verdict for case in onnx_nodes.check_tests(tests)] == ["passed"] * 2
 
 
 def test_named_dimensions_and_shape_subgraphs(tmp_path):

@@ -12,18 +12,20 @@ KernelDescription hopper_attention_kernel(const AttentionConfig& config, const A
   const AttentionProblem& problem = form.problem;
   const int head = problem.head;
   const int part_bytes = config.split > 1 ? config.split * (head / 16 + 1) * 512 : 0;
-  const int fixed_bytes = 64 * config.groups * head * byte_size(form.dtype) + part_bytes + 1024 + 256;
-  const int stage_bytes = 2 * config.keys * head * byte_size(form.dtype);
-  const int64_t budget = target.shared_bytes_each(config.blocks_per_multiprocessor);
-  const int stages =
-      static_cast<int>(std::min<int64_t>((budget - fixed_bytes) / stage_bytes, problem.keys <= config.keys ? 2 : 3));
-  const int shared_bytes = fixed_bytes + stages * stage_bytes;
+  const int query_bytes = 64 * config.groups * head * byte_size(form.dtype);
+  const int key_bytes = config.keys * head * byte_size(form.dtype);
+  const auto room =
+      static_cast<int>(target.shared_bytes_each(config.blocks_per_multiprocessor)) - part_bytes - 1024 - 256;
+  const int resident_blocks = target.multiprocessors * config.blocks_per_multiprocessor;
+  const bool has_next_tile = config.split == 1 && tiles.range().high > resident_blocks && problem.keys > config.keys;
+  const int query_slots = has_next_tile && room >= 2 * query_bytes + 4 * key_bytes ? 2 : 1;
+  const int slots = std::min((room - query_slots * query_bytes) / key_bytes, problem.keys <= config.keys ? 4 : 6);
+  const int shared_bytes = query_slots * query_bytes + slots * key_bytes + part_bytes + 1024 + 256;
   const auto depth_slices = static_cast<int>((form.key_size.range().high * byte_size(form.dtype) + 31) / 32);
   return {.family = "wgmma_attention_" + config.name(),
           .header = "hopper_attention.cuh",
           .threads = config.threads(),
-          .blocks = config.split > 1 ? tiles * config.split
-                                     : min(tiles, target.multiprocessors * config.blocks_per_multiprocessor),
+          .blocks = config.split > 1 ? tiles * config.split : min(tiles, resident_blocks),
           .cluster = config.split,
           .shared_bytes = shared_bytes,
           .blocks_per_multiprocessor = config.blocks_per_multiprocessor,
@@ -33,7 +35,8 @@ KernelDescription hopper_attention_kernel(const AttentionConfig& config, const A
                                          {"kDepthSlices", depth_slices},
                                          {"kKeys", config.keys},
                                          {"kGroups", config.groups},
-                                         {"kStages", stages},
+                                         {"kSlots", slots},
+                                         {"kQuerySlots", query_slots},
                                          {"kCausal", problem.causal},
                                          {"kMasked", problem.masked},
                                          {"kSpans", form.has_spans},

@@ -65,13 +65,17 @@ Launch launch_of(const Parts& parts) {
                 .condition = first.condition,
                 .layer = parts[0].layer,
                 .arithmetic = first.arithmetic,
-                .problem = first.problem};
+                .problem = first.problem,
+                .streams = first.streams};
   for (const KernelText& part : parts) {
     launch.grid[0] = launch.grid[0] + part.description.blocks;
     launch.bytes = launch.bytes + part.bytes;
     launch.flops = launch.flops + part.description.flops;
   }
-  for (const KernelParameter& parameter : all_parameters(parts)) launch.arguments.push_back(parameter.argument);
+  for (const KernelParameter& parameter : all_parameters(parts)) {
+    if (parameter.name == "ahead0") launch.ahead_argument = static_cast<int>(launch.arguments.size());
+    launch.arguments.push_back(parameter.argument);
+  }
   return launch;
 }
 

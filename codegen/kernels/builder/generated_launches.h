@@ -25,7 +25,8 @@ struct KernelDescription {
   std::string problem = {};
   // The body has no barriers and knows its block only as `block`, so it may be given part of a larger grid.
   bool shares_launch = false;
-  int together = 0;  // See Kernel.
+  int together = 0;                      // See Kernel.
+  std::optional<BufferId> streams = {};  // See Launch.
 };
 
 struct KernelParameter {

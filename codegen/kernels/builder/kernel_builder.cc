@@ -58,6 +58,11 @@ std::string KernelBuilder::fault_flag(const Origin& lookup, const std::string& c
   return name;
 }
 
+std::string KernelBuilder::next_weights() {
+  const std::string start = add_parameter("const void*", "ahead", argument::Size{0, DType::kI64});
+  return fmt::format("Span{{{}, {}}}", start, add_parameter("int", "ahead", argument::Size{0, DType::kI32}));
+}
+
 std::string KernelBuilder::condition_handle() {
   return add_parameter("uint64_t", "handle", argument::Size{0, DType::kI64});
 }

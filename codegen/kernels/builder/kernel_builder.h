@@ -20,8 +20,12 @@ class KernelBuilder {
 
   // Each of these gives the text by which the body names the thing.
   std::string pointer(BufferId buffer, Access access, int alignment = 1);
+  // From here on, stores to the buffer go to a variable of the body's.
+  void redirect(BufferId buffer, std::string name) { pointers_[{buffer, Access::kWrite}] = std::move(name); }
   std::string tensor_map(argument::TensorMap map);
   std::string fault_flag(const Origin& lookup, const std::string& complaint);
+  // A Span of the weights that the next product reads first.
+  std::string next_weights();
   // The handle through which the kernel tells a device's graph which way to go.
   std::string condition_handle();
   // An offset in a buffer. Its constant part is a parameter, so that the steps of an unrolled loop share their kernels.

@@ -9,6 +9,7 @@ cc_library(
     deps = [
         "//codegen/kernels/maps",
         "//codegen/kernels/operands",
+        "//codegen/kernels/rows",
         "//codegen/kernels/tile",
     ],
 )

@@ -62,6 +62,10 @@ std::vector<NodeId> product_holders(const Graph& graph, NodeId id, NodeId (*hold
   return nodes;
 }
 
+std::optional<BufferId> weights_buffer(const Lowering& lowering, NodeId holder) {
+  return lowering.graph[holder].is<op::Weight>() ? std::optional(lowering.storage.at(holder)) : std::nullopt;
+}
+
 std::string ends_pointer(KernelBuilder& builder, const Contraction& contraction) {
   if (!contraction.ends) return "nullptr";
   const Lowering& lowering = builder.lowering();

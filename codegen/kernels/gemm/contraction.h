@@ -44,6 +44,9 @@ Contraction contraction_of(const Graph& graph, NodeId id);
 // What a product needs in memory, in the order of its inputs. `holder` gives that for an operand that is not packed.
 std::vector<NodeId> product_holders(const Graph& graph, NodeId id, NodeId (*holder)(const Graph&, NodeId) = nullptr);
 
+// The holder's buffer, if it is a stored weight.
+std::optional<BufferId> weights_buffer(const Lowering& lowering, NodeId holder);
+
 // Where a grouped kernel reads the ends of its runs of rows, and nullptr for any other.
 std::string ends_pointer(KernelBuilder& builder, const Contraction& contraction);
 

@@ -33,6 +33,10 @@ std::vector<Band> bands_of(const Contraction& contraction, bool streams_weights,
   return bands;
 }
 
+bool has_large_weights(const Lowering& lowering, const Contraction& contraction) {
+  return lowering.example(contraction.columns * contraction.depth) >= 4'000'000;
+}
+
 // What a tuning file has to tell apart.
 std::string kind_of(const Graph& graph, const Contraction& contraction) {
   const auto* how = graph[node_of(contraction.b)].as<op::Packed>();
@@ -44,19 +48,21 @@ std::string kind_of(const Graph& graph, const Contraction& contraction) {
 
 }  // namespace
 
+bool has_band_for_few_rows(const Lowering& lowering, const Contraction& contraction) {
+  return has_large_weights(lowering, contraction) || contraction.rows.range().high <= 16;
+}
+
 std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& group, const Contraction& contraction,
                                        std::string_view family, int step_depth) {
   const auto usual = [&](Expr size) { return std::max<int64_t>(lowering.example(size), 1); };
   const Expr steps = contraction.steps(step_depth);
   const Range range = contraction.rows.range();
   const int64_t usual_rows = lowering.example(contraction.rows);
-  // Only streaming large weights gains from a kernel of its own for very few rows.
-  const bool streams_weights = lowering.example(contraction.columns * steps) * step_depth >= 4'000'000;
   std::vector<GemmProblem> problems;
   const bool widens_weights = lowering.graph[node_of(contraction.b)].is<op::Packed>() && !contraction.bytes;
-  for (const Band& band : bands_of(contraction, streams_weights, widens_weights)) {
+  for (const Band& band : bands_of(contraction, has_large_weights(lowering, contraction), widens_weights)) {
     const int64_t below = problems.empty() ? 0 : problems.back().most_rows;
-    const bool skipped = band.most == 16 && !streams_weights && range.high > 16;
+    const bool skipped = band.most == 16 && !has_band_for_few_rows(lowering, contraction);
     if (skipped || band.most < range.low || below >= range.high) continue;
     const int64_t most = std::min(band.most, range.high);
     const bool has_example = usual_rows > below && usual_rows <= most;

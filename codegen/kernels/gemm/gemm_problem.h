@@ -16,6 +16,9 @@ struct GemmProblem {
   std::string name;     // As a tuning file has it.
 };
 
+// Where there may be many rows, only large weights gain from a kernel of its own for very few.
+bool has_band_for_few_rows(const Lowering& lowering, const Contraction& contraction);
+
 // One for each range of rows that may want its own configuration, from the fewest rows up.
 std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& group, const Contraction& contraction,
                                        std::string_view family, int step_depth);

@@ -115,20 +115,25 @@ class HopperContraction {
         tile_reader(builder, contraction_.b, {config.tile_n / config.multicast, depth, config.shared_taps});
     CodeWriter& out = builder.body();
     out.line("const auto epilogue = {};", epilogue(builder));
-    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);",
+    out.line("const auto ahead = {};", builder.next_weights());
+    out.line("HopperGemm<Config>({{{}}}).run({}, {}, ahead, epilogue);",
              join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b);
+    const std::optional<BufferId> streams = weights_buffer(lowering_, tile_holder(lowering_.graph, contraction_.b));
     builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
                         .header = "hopper_gemm.cuh",
                         .threads = config.threads(),
                         .blocks = cluster_count(tiled, config) * config.cluster(),
                         .condition = condition,
                         .cluster = config.cluster(),
-                        .shared_bytes = config.shared_bytes,
+                        .shared_bytes = config.keeps_apart && streams
+                                            ? lowering_.plan.target.shared_bytes_apart(config.shared_bytes)
+                                            : config.shared_bytes,
                         .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
                         .declarations = config_declaration(config),
                         .flops = contraction_.flops(),
                         .arithmetic = tensor_arithmetic(element_),
-                        .problem = problem});
+                        .problem = problem,
+                        .streams = streams});
   }
 
   const Lowering& lowering_;

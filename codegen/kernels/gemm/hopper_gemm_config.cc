@@ -31,6 +31,11 @@ bool fit_stages(GemmConfig& config, const GemmProblem& problem, int halo, const 
   const bool one_tile_each = tile_count(problem, config) <= target.multiprocessors || config.split_k > 1;
   const int64_t useful = one_tile_each ? std::max<int64_t>(ceil_div(problem.steps, config.split_k), 2) : kMostStages;
   config.stages = static_cast<int>(std::min<int64_t>({fitting, useful, kMostStages}));
+  constexpr int64_t kLongRun = 8;
+  const bool is_small = problem.columns * problem.steps * 128 <= 8 << 20;
+  config.keeps_apart = config.split_k > 1 && problem.steps >= kLongRun * config.split_k && is_small &&
+                       problem.rows > 16 &&
+                       tile_count(problem, config) * config.split_k <= target.multiprocessors_for(config.cluster());
   config.shared_bytes = config.stages * stage_bytes + staging + kAlignmentAndBarriers;
   return fitting >= 3;
 }
@@ -72,7 +77,10 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
       static_cast<double>(problem.columns * problem.steps * config.shared_taps) * 128 / rates.bytes_per_cycle_of_memory;
   // A kernel that fills its multiprocessors keeps the next from starting early, and a cluster starts more slowly.
   const double start = (config.shares_multiprocessor ? 0 : 600) + (config.multicast > 1 ? 1500 : 0);
-  return start + std::max(products, streaming) + std::min(products, streaming) / 4 + epilogue;
+  // Unaligned rows are written in part sectors at each edge of a tile. FP8 gains from multicast only with many rows.
+  const double edges = problem.columns % 8 != 0 && waves > 1 ? 1 + 24.0 / config.tile_n : 1;
+  const double lockstep = summing == Summing::kPromoted && config.multicast > 1 && problem.rows <= 1024 ? 1.1 : 1;
+  return edges * lockstep * (start + std::max(products, streaming) + std::min(products, streaming) / 4 + epilogue);
 }
 
 }  // namespace

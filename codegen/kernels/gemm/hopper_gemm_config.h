@@ -21,6 +21,8 @@ struct GemmConfig {
   int rows_a = 0;
   int stages = 0;
   int shared_bytes = 0;
+  // Its blocks are few and long, and two on one multiprocessor would hold up all the others.
+  bool keeps_apart = false;
 
   std::string name() const;
   // Whether it serves the fewer rows of another launch as well as that one's own configuration does.

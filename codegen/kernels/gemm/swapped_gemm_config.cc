@@ -70,7 +70,9 @@ double estimate(const GemmProblem& problem, const SwappedConfig& config, const S
 
   const double epilogue = 300 + 16.0 * config.rows + (config.split > 1 ? 200 * config.split + 12 * config.rows : 0);
   // Blocks that start beside the last kernel's are spread unevenly, the more so the more room there is.
-  const double crowding = config.resident == 3 && waves < 3 ? 1.3 : 1;
+  // Clusters that find no room wait for a whole tile's time.
+  const bool is_crowded = (config.resident == 3 && waves < 3) || (config.split > 1 && waves > config.resident);
+  const double crowding = is_crowded ? 1.3 : 1;
   const double products = crowding * waves * steps * step + waves / together * epilogue;
   const double streaming = static_cast<double>(problem.batches * problem.columns * format.depth) * format.weight_bits /
                            8 / rates.bytes_per_cycle_of_memory;

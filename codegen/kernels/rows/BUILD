@@ -4,6 +4,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//codegen/executors:__pkg__",
+        "//codegen/kernels/gemm:__pkg__",
         "//codegen/kernels/maps:__pkg__",
         "//tests:__subpackages__",
     ],

@@ -11,16 +11,16 @@ namespace {
 
 class RowKernel {
  public:
-  RowKernel(const Lowering& lowering, const Group& group, const RowLayout& layout)
-      : graph_(lowering.graph),
+  RowKernel(KernelBuilder& builder, const Group& group, const RowLayout& layout)
+      : graph_(builder.lowering().graph),
         group_(group),
         layout_(layout),
         width_(group.width.value_or(1)),
         rows_(row_count(graph_, group)),
         rounds_(plan_rounds(graph_, group, layout.lean)),
-        builder_(lowering, layer_of(lowering.graph, group)),
+        builder_(builder),
         out_(builder_.body()),
-        column_sums_(lowering, group, layout) {}
+        column_sums_(builder.lowering(), group, layout) {}
 
   void add_launches() {
     if (layout_.cluster > 1)
@@ -46,6 +46,15 @@ class RowKernel {
          .elements = group_.count,
          .problem = layout_.problem});
     if (sums_columns()) column_sums_.add_finishing_launch();
+  }
+
+  void write_as_prologue(std::string_view wait) {
+    out_.line("const Index thread = Index(threadIdx.x % {});", layout_.row_threads);
+    declare_row(fmt::format("Index(threadIdx.x / {})", layout_.row_threads), builder_.text(rows_ - 1));
+    const ResidentRow code = resident_row();
+    out_.lines(code.set_up + code.fixed_loads);
+    out_.line("{}", wait);
+    out_.lines(code.loads + code.body);
   }
 
  private:
@@ -317,7 +326,7 @@ class RowKernel {
   Expr width_;
   Expr rows_;
   std::vector<Round> rounds_;
-  KernelBuilder builder_;
+  KernelBuilder& builder_;
   CodeWriter& out_;
   ColumnSums column_sums_;
   std::map<NodeId, TileWriter::Operand> reduced_;
@@ -325,13 +334,23 @@ class RowKernel {
 
 }  // namespace
 
+void write_rows_in_one_block(KernelBuilder& builder, const Group& group, int threads, int most_rows,
+                             std::string_view wait) {
+  constexpr int kLanes = 8;
+  const int row_threads = threads / most_rows;
+  const Expr chunks = ceil_div(group.width.value_or(1), row_threads * kLanes);
+  const RowLayout layout{row_threads, threads, static_cast<int>(builder.lowering().example(chunks)), kLanes};
+  RowKernel(builder, group, layout).write_as_prologue(wait);
+}
+
 void generate_rows(const Lowering& lowering, const Group& group) {
   if (row_count(lowering.graph, group) == 0) return;
   std::vector<Launch>& launches = lowering.plan.launches;
   int doubtful = -1;
   for (const RowLayout& layout : choose_row_layouts(lowering, group)) {
     const size_t first = launches.size();
-    RowKernel(lowering, group, layout).add_launches();
+    KernelBuilder builder(lowering, layer_of(lowering.graph, group));
+    RowKernel(builder, group, layout).add_launches();
     if (!layout.is_fallback)
       doubtful = layout.cluster > lowering.plan.target.portable_cluster ? launches.at(first).kernel : -1;
     for (size_t i = first; i < launches.size(); ++i) {

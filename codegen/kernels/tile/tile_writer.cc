@@ -221,11 +221,11 @@ void TileWriter::store(BufferId id, Expr offset, Expr predicate, const Operand& 
   statement(fmt::format("store({}, {});", place, lanes), predicate, (varies_of(offset) | value.varies) & kByChunk);
 }
 
-void write_around_wait(CodeWriter& out, const TileWriter& tile) {
+void write_around_wait(CodeWriter& out, const TileWriter& tile, std::string_view wait) {
   out.lines(tile.code(TileWriter::kSetUp));
-  out.line("let_next_kernel_start();");
+  if (wait.empty()) out.line("let_next_kernel_start();");
   out.lines(tile.code(TileWriter::kWeightLoads));
-  out.line("wait_for_earlier_kernels();");
+  out.line("{}", wait.empty() ? "wait_for_earlier_kernels();" : wait);
   out.lines(tile.code(TileWriter::kLoads));
   out.lines(tile.code(TileWriter::kBody));
 }

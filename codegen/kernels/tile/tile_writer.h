@@ -168,8 +168,9 @@ class TileWriter {
   int defined_ = 0;
 };
 
-// Writes a tile's code with the wait for earlier kernels after its loads of weights.
-void write_around_wait(CodeWriter& out, const TileWriter& tile);
+// Writes a tile's code with the wait for earlier kernels after its loads of weights. A kernel that gives its own
+// `wait` also lets the next start by itself.
+void write_around_wait(CodeWriter& out, const TileWriter& tile, std::string_view wait = {});
 
 // Writes all of a tile's code, in a kernel that has waited.
 void write_in_order(CodeWriter& out, const TileWriter& tile);

@@ -14,6 +14,11 @@ INGOT_DEVICE uint32_t shared_offset(const char* place) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(place));
 }
 
+INGOT_DEVICE void sync_warp() { __syncwarp(); }
+
+// The compiler keeps what follows from this in uniform registers.
+INGOT_DEVICE int warp_index() { return __shfl_sync(~0U, static_cast<int>(threadIdx.x) / 32, 0); }
+
 struct SharedCopies {
   struct Copy {
     INGOT_DEVICE void land() const {}

@@ -9,6 +9,9 @@
 
 namespace ingot_device {
 
+inline void sync_warp() { host_warp_exchange(0); }
+inline int warp_index() { return static_cast<int>(threadIdx.x) / 32; }
+
 // cp.async. A destination holds NaNs from the start until the wait, so reading it early or reusing it early shows.
 class SharedCopies {
  public:

@@ -32,13 +32,34 @@ struct ValuePair {
   float first, second;
 };
 
+#ifdef __CUDA_ARCH__
+// Nibbles 0 and 4 less a zero, exactly, as two halves.
+template <class Element>
+INGOT_DEVICE uint32_t centred_nibbles(uint32_t codes, u8 zero) {
+  // In a half of this size, a code is the low bits.
+  constexpr uint32_t kBase = kSame<Element, f16> ? 0x64006400 : 0x43004300;
+  const uint32_t negated = (kBase | 0x80008000) + zero * 0x10001U;
+  asm("lop3.b32 %0, %0, 0x000f000f, %1, 0xea;" : "+r"(codes) : "n"(kBase));
+  if constexpr (kSame<Element, f16>) asm("add.f16x2 %0, %0, %1;" : "+r"(codes) : "r"(negated));
+  if constexpr (kSame<Element, bf16>)
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(codes) : "r"(0x3f803f80), "r"(negated));
+  return codes;
+}
+
+// From sm_89 on.
+INGOT_DEVICE uint32_t halves_of_e4m3(uint32_t codes) {
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(codes) : "h"(static_cast<uint16_t>(codes)));
+  return codes;
+}
+#endif
+
 // Of 8-bit codes in the two low bytes, or of 4-bit codes in nibbles 0 and 4.
 template <Code kCode>
 INGOT_DEVICE ValuePair pair_of(uint32_t codes) {
   if constexpr (kCodeBits<kCode> == 4) return {value_of<kCode>(codes & 15), value_of<kCode>(codes >> 16 & 15)};
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
   if constexpr (kCode == Code::kE4M3) {
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(codes) : "h"(static_cast<uint16_t>(codes)));
+    codes = halves_of_e4m3(codes);
     return {widen(f16{static_cast<uint16_t>(codes)}), widen(f16{static_cast<uint16_t>(codes >> 16)})};
   }
 #endif

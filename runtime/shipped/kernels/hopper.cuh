@@ -1,6 +1,7 @@
 // Hopper's barriers, copy engine and clusters. Shared memory is named by 32-bit addresses throughout.
 #pragma once
 
+#include "ring.h"
 #include "tile.h"
 
 namespace ingot_device {
@@ -20,9 +21,6 @@ INGOT_DEVICE uint32_t aligned_dynamic_shared() {
   extern __shared__ char dynamic_shared[];
   return (shared_address(dynamic_shared) + kTileAlignment - 1) & ~uint32_t{kTileAlignment - 1};
 }
-
-// The compiler keeps what follows from this in uniform registers.
-INGOT_DEVICE int warp_index() { return __shfl_sync(~0U, static_cast<int>(threadIdx.x) / 32, 0); }
 
 INGOT_DEVICE bool elect_one() {
   uint32_t chosen;
@@ -73,23 +71,6 @@ INGOT_DEVICE void publish_barriers() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// A place in a ring of buffers, and the parity of its present lap.
-template <int Size>
-struct Ring {
-  int slot = 0;
-  uint32_t lap = 0;
-
-  INGOT_DEVICE void advance() {
-    if (++slot < Size) return;
-    slot = 0;
-    lap ^= 1;
-  }
-  INGOT_DEVICE void skip(int count) {
-    lap ^= (slot + count) / Size & 1;
-    slot = (slot + count) % Size;
-  }
-};
-
 // Sends 16 bytes to a block of the cluster, and counts them on a barrier there.
 INGOT_DEVICE void send(uint32_t to, Barrier landed, uint32_t rank, float4 value) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
@@ -124,6 +105,28 @@ INGOT_DEVICE void copy_box(uint32_t to, Barrier landed, const TensorMap& map, in
           "r"(to),
       "l"(&map), "r"(landed.address), "r"(x), "r"(y), "r"(z)
       : "memory");
+}
+
+// As copy_box, and says how long L2 should keep it.
+INGOT_DEVICE void copy_box_as(uint64_t policy, uint32_t to, Barrier landed, const TensorMap& map, int x, int y, int z) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
+      "l"(&map), "r"(landed.address), "r"(x), "r"(y), "r"(z), "l"(policy)
+      : "memory");
+}
+
+// For what is read once: L2 drops it first, and so keeps the kernels' code and their small operands.
+INGOT_DEVICE uint64_t read_once_policy() {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+INGOT_DEVICE uint64_t usual_policy() {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
 }
 
 INGOT_DEVICE void copy_box(uint32_t to, Barrier landed, const TensorMap& map, int x, int y, int z, int w) {

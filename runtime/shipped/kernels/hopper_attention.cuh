@@ -7,7 +7,8 @@
 //   kDepthSlices      how many 32 bytes of it the queries need
 //   kKeys             keys in one step
 //   kGroups           warpgroups, each with 64 queries
-//   kStages           steps of keys and of values in flight
+//   kSlots            in the ring that keys and values share, in the order in which they are needed
+//   kQuerySlots       2 lets the next tile's loads start while this one's queries are in use
 //   kCausal, kMasked  whether later keys are hidden, and whether the bias function is used
 //   kSpans            whether each query has a span of keys, outside which nothing is read
 //   kEmptyRowsAreZero a query that sees no key gives zeros, not NaN
@@ -43,9 +44,10 @@ class HopperAttention : Config {
   using Config::kHead;
   using Config::kKeys;
   using Config::kMasked;
+  using Config::kQuerySlots;
+  using Config::kSlots;
   using Config::kSpans;
   using Config::kSplit;
-  using Config::kStages;
   using Config::kUsedHead;
 
   static constexpr int kQueries = 64 * kGroups;
@@ -56,13 +58,13 @@ class HopperAttention : Config {
   static constexpr int kPanels = kHead * kBytes / kRowBytes;
   static constexpr int kQueryBytes = kQueries * kHead * kBytes;
   static constexpr int kKeyBytes = kKeys * kHead * kBytes;
-  // Keys and values share one ring, in the order in which they are needed.
-  static constexpr int kSlots = 2 * kStages;
-  static constexpr int kBarriers = 2 * (kSlots + 1) + 1;
+  static constexpr int kAllSlots = kSlots + kQuerySlots;
+  static constexpr int kBarriers = 2 * kAllSlots + 1;
   // With split keys, each block sends the first its warp 0's first row: the output, then the running maximum and sum.
   static constexpr int kPartBytes = kSplit > 1 ? (kUsedHead / 16 + 1) * 32 * 16 : 0;
   static_assert(kSplit == 1 || (kGroups == 1 && !kCausal));
-  static_assert(kQueryBytes + kSlots * kKeyBytes + kSplit * kPartBytes + 8 * kBarriers + 32 + kTileAlignment <=
+  static_assert(kQuerySlots * (kQueryBytes + 32) + kSlots * kKeyBytes + kSplit * kPartBytes + 8 * kBarriers +
+                    kTileAlignment <=
                 Config::kSharedBytes);
 
   using Scores = float[kKeys / 2];
@@ -71,6 +73,9 @@ class HopperAttention : Config {
 
   struct Work {
     int batch, head, first_query;
+    Ring<kQuerySlots> place;
+
+    INGOT_DEVICE int query_slot() const { return kSlots + place.slot; }
   };
 
   // The steps cover the keys from `first` to `end`. Every query sees those from `common_first` to `common_end`.
@@ -99,7 +104,7 @@ class HopperAttention : Config {
       if (lane == 0) prefetch_map(maps.q);
       if (lane == 1) prefetch_map(maps.k);
       if (lane == 2) prefetch_map(maps.v);
-      if (lane < kBarriers) filled(lane).initialize(lane <= kSlots || lane == kBarriers - 1 ? 1 : kWarps);
+      if (lane < kBarriers) filled(lane).initialize(lane < kAllSlots || lane == kBarriers - 1 ? 1 : kWarps);
       publish_barriers();
     }
     __syncthreads();
@@ -119,15 +124,16 @@ class HopperAttention : Config {
   }
 
  private:
-  INGOT_DEVICE uint32_t slot_address(int slot) const { return queries_ + kQueryBytes + slot * kKeyBytes; }
+  INGOT_DEVICE uint32_t slot_address(int slot) const { return queries_ + kQuerySlots * kQueryBytes + slot * kKeyBytes; }
+  INGOT_DEVICE uint32_t queries_of(Work work) const { return queries_ + work.place.slot * kQueryBytes; }
   INGOT_DEVICE uint32_t part_address(int rank) const { return slot_address(kSlots) + rank * kPartBytes; }
-  // Slot kSlots is the queries'.
+  // The slots from kSlots on are the queries'.
   INGOT_DEVICE Barrier filled(int slot) const { return Barrier{part_address(kSplit)}[slot]; }
-  INGOT_DEVICE Barrier emptied(int slot) const { return filled(kSlots + 1 + slot); }
+  INGOT_DEVICE Barrier emptied(int slot) const { return filled(kAllSlots + slot); }
 
   // Where the loading warp leaves the span that goes with the queries.
-  INGOT_DEVICE KeySpan& shared_span() const {
-    return *static_cast<KeySpan*>(__cvta_shared_to_generic(filled(kBarriers).address));
+  INGOT_DEVICE KeySpan& shared_span(Work work) const {
+    return *static_cast<KeySpan*>(__cvta_shared_to_generic(filled(kBarriers).address + 32 * work.place.slot));
   }
   INGOT_DEVICE void release(int slot) const {
     if (threadIdx.x % 32 == 0) emptied(slot).arrive();
@@ -137,29 +143,42 @@ class HopperAttention : Config {
   INGOT_DEVICE void for_each_work(Visit visit) const {
     if constexpr (kSplit > 1) {
       const int head = static_cast<int>(blockIdx.x / kSplit);
-      visit(Work{head / sizes_.heads, head % sizes_.heads, 0}, 0);
+      visit(Work{head / sizes_.heads, head % sizes_.heads, 0, {}});
     } else {
       sweep(visit);
     }
   }
 
-  // Blocks sweep the work back and forth, which evens out the unequal lengths of causal rows.
+  // Causal tiles are unequal. A block takes one tile of a head and the opposite one of the next, which is always the
+  // same work, and what does not divide among the blocks is swept back and forth, longest first.
   template <class Visit>
   INGOT_DEVICE void sweep(Visit visit) const {
     const unsigned tiles = tiles_;
     const unsigned all_heads = sizes_.batches * sizes_.heads;
-    for (unsigned round = 0; round * gridDim.x < all_heads * tiles; ++round) {
-      const unsigned index = round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
-      if (index >= all_heads * tiles) break;
-      // Causal tiles go longest first, within a set of heads whose keys fit in L2.
-      const unsigned set = kCausal ? max_of(1U, (24U << 20) / (2U * kBytes * kHead) / sizes_.keys) : 1;
-      const unsigned first_head = index / tiles / set * set;
-      const unsigned width = min_of(set, all_heads - first_head);
-      const unsigned within = index - first_head * tiles;
-      const int head = static_cast<int>(first_head + within % width);
-      const int first_query = static_cast<int>(tiles - 1 - within / width) * kQueries;
-
-      visit(Work{head / sizes_.heads, head % sizes_.heads, first_query}, round & 1);
+    const unsigned all_pairs = kCausal ? all_heads / 2 * tiles : 0;
+    // Too few left over would leave most blocks idle.
+    const unsigned paired_rounds = (all_pairs - min_of(all_pairs, gridDim.x / 2)) / gridDim.x;
+    const unsigned pairs = paired_rounds * gridDim.x;
+    const unsigned first_left = pairs / tiles * 2;
+    Ring<kQuerySlots> place;
+    for (unsigned round = 0;; ++round) {
+      unsigned head, tile;
+      if (round < 2 * paired_rounds) {
+        const unsigned pair = round / 2 * gridDim.x + blockIdx.x;
+        head = pair / tiles * 2 + round % 2;
+        tile = round % 2 == 0 ? tiles - 1 - pair % tiles : pair % tiles;
+      } else {
+        const unsigned left = all_heads - first_left;
+        const unsigned index =
+            (round - 2 * paired_rounds) * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
+        if (index >= left * tiles) break;
+        head = kCausal ? first_left + index % left : index / tiles;
+        tile = tiles - 1 - (kCausal ? index / left : index % tiles);
+        if (head / 2 * tiles + (head % 2 == 0 ? tiles - 1 - tile : tile) < pairs) continue;
+      }
+      const auto own = static_cast<int>(head);
+      visit(Work{own / sizes_.heads, own % sizes_.heads, static_cast<int>(tile) * kQueries, place});
+      place.advance();
     }
   }
 
@@ -184,20 +203,19 @@ class HopperAttention : Config {
   template <class Reads>
   INGOT_DEVICE void produce(AttentionMaps maps, Reads reads) const {
     Ring<kSlots> ring;
-    for_each_work([&](Work work, uint32_t parity) {
+    for_each_work([&](Work work) {
       KeySpan span = all_keys();
       if constexpr (kSpans)
         span = reads.template of_tile<kQueries>(work.batch, work.head, work.first_query, sizes_.queries);
       const Steps steps = steps_of<Reads>(work, span);
-      if (!kSpans || elect_one()) copy_work(maps, work, reads, span, ring, parity);
+      if (!kSpans || elect_one()) copy_work(maps, work, reads, span, ring);
       if constexpr (kSpans) __syncwarp();
       ring.skip(2 * steps.count);
     });
   }
 
   template <class Reads>
-  INGOT_DEVICE void copy_work(AttentionMaps maps, Work work, Reads reads, KeySpan span, Ring<kSlots> ring,
-                              uint32_t parity) const {
+  INGOT_DEVICE void copy_work(AttentionMaps maps, Work work, Reads reads, KeySpan span, Ring<kSlots> ring) const {
     const auto copy = [&](uint32_t to, int slot, const TensorMap& map, int rows, int first, int head, int batch) {
       filled(slot).arrive_expecting(rows * kHead * kBytes);
       INGOT_EACH (panel, kPanels)
@@ -223,12 +241,13 @@ class HopperAttention : Config {
     };
     // From the last step back, so that only the first steps of causal rows need masking.
     copy_step(maps.k, steps.count - 1, false);
-    emptied(kSlots).wait(parity ^ 1);
-    if constexpr (kSpans) shared_span() = span;
+    emptied(work.query_slot()).wait(work.place.lap ^ 1);
+    if constexpr (kSpans) shared_span(work) = span;
     if constexpr (Reads::kIsPaged) {
-      copy(queries_, kSlots, maps.q, kQueries, reads.first_token(work.batch) + work.first_query, work.head, 0);
+      copy(queries_of(work), work.query_slot(), maps.q, kQueries, reads.first_token(work.batch) + work.first_query,
+           work.head, 0);
     } else {
-      copy(queries_, kSlots, maps.q, kQueries, work.first_query, work.head, work.batch);
+      copy(queries_of(work), work.query_slot(), maps.q, kQueries, work.first_query, work.head, work.batch);
     }
     for (int step = steps.count - 1; step >= 0; --step) {
       if (step > 0) copy_step(maps.k, step - 1, false);
@@ -251,12 +270,12 @@ class HopperAttention : Config {
   }
 
   // Each of these two starts a product on the ring's next slot, and returns the slot.
-  INGOT_DEVICE int start_scores(Scores& scores, Ring<kSlots>& ring, int group) const {
-    const uint64_t q = describe_tile<kRowBytes>(queries_ + group * 64 * kRowBytes);
+  INGOT_DEVICE int start_scores(Scores& scores, Ring<kSlots>& ring, Work work, int group) const {
+    const uint64_t q = describe_tile<kRowBytes>(queries_of(work) + group * 64 * kRowBytes);
     const uint64_t k = describe_tile<kRowBytes>(slot_address(ring.slot));
     filled(ring.slot).wait(ring.lap);
     pin_registers(scores);
-    cute::warpgroup_arrive();
+    open_products();
     INGOT_EACH (i, Config::kDepthSlices) {
       const int panel = i * 32 / kRowBytes;
       const int within = i * 32 % kRowBytes;
@@ -271,7 +290,7 @@ class HopperAttention : Config {
     filled(ring.slot).wait(ring.lap);
     pin_registers(output);
     pin_registers(weights);
-    cute::warpgroup_arrive();
+    open_products();
     INGOT_EACH (i, kKeys * kBytes / 32)
       wgmma<Element>(output, weights[i],
                      advanced(v, kBytes == 4 ? i / 4 * kHead * 128 + i % 4 * 32 : i * 16 * kRowBytes), true);
@@ -279,7 +298,7 @@ class HopperAttention : Config {
   }
 
   static INGOT_DEVICE int commit(Ring<kSlots>& ring) {
-    cute::warpgroup_commit_batch();
+    close_products();
     const int slot = ring.slot;
     ring.advance();
     return slot;
@@ -308,8 +327,8 @@ class HopperAttention : Config {
   }
 
   template <class Reads>
-  INGOT_DEVICE void mask(Scores& scores, Work work, const Steps& steps, const Visible& visible, int step, int group,
-                         Reads reads) const {
+  INGOT_DEVICE void mask(Scores& scores, Work work, const Steps& steps, const Visible& visible, int step, bool is_last,
+                         int group, Reads reads) const {
     const int start = steps.first + step * kKeys;
     const int first_key = start + static_cast<int>(threadIdx.x % 4) * 2;
     if (is_biased(steps)) {
@@ -321,9 +340,10 @@ class HopperAttention : Config {
             reads.capped(scores[i] * scale_) + (key < sizes_.keys ? reads.bias(work.batch, work.head, row, key) : 0);
       }
     }
-    const bool may_pass_end = kSpans || step == steps.count - 1;
+    const bool may_pass_end = kSpans || is_last;
+    const bool may_cross_diagonal = kCausal && (kSpans || kKeys < kQueries || is_last);
     const bool at_edge = (may_pass_end && start + kKeys > steps.common_end) || (kSpans && start < steps.common_first) ||
-                         (kCausal && start + kKeys > work.first_query + group * 64 + 1);
+                         (may_cross_diagonal && start + kKeys > work.first_query + group * 64 + 1);
     if (!at_edge) return;
     INGOT_EACH (row, 2) {
       const int own_end = kSplit > 1 ? min_of(visible.end[row], steps.end) : visible.end[row];
@@ -377,7 +397,7 @@ class HopperAttention : Config {
   INGOT_DEVICE void consume(int warp, Reads reads, Element* out) const {
     const int group = warp / 4;
     Ring<kSlots> ring;
-    for_each_work([&](Work work, uint32_t parity) {
+    for_each_work([&](Work work) {
       const int query = work.first_query + warp * 16 + static_cast<int>(threadIdx.x % 32 / 4);
       Scores scores;
       Weights weights;
@@ -386,29 +406,29 @@ class HopperAttention : Config {
       float shrink[2];
 
       const Visible visible = visible_to(work, query, reads);
-      filled(kSlots).wait(parity);
-      const Steps steps = steps_of<Reads>(work, kSpans ? shared_span() : all_keys());
+      filled(work.query_slot()).wait(work.place.lap);
+      const Steps steps = steps_of<Reads>(work, kSpans ? shared_span(work) : all_keys());
       const bool biased = is_biased(steps);
-      const int first_slot = start_scores(scores, ring, group);
-      cute::warpgroup_wait<0>();
+      const int first_slot = start_scores(scores, ring, work, group);
+      wait_for_products<0>();
       pin_registers(scores);
       release(first_slot);
-      if (steps.count == 1) release(kSlots);
-      mask(scores, work, steps, visible, steps.count - 1, group, reads);
+      if (steps.count == 1) release(work.query_slot());
+      mask(scores, work, steps, visible, steps.count - 1, true, group, reads);
       exponentiate(scores, running, shrink, biased);
       round_weights(scores, weights);
 
 #pragma unroll 1
       for (int step = steps.count - 2; step >= 0; --step) {
-        const int key_slot = start_scores(scores, ring, group);
+        const int key_slot = start_scores(scores, ring, work, group);
         const int value_slot = start_output(output, weights, ring);
-        cute::warpgroup_wait<1>();
+        wait_for_products<1>();
         pin_registers(scores);
         release(key_slot);
-        if (step == 0) release(kSlots);
-        mask(scores, work, steps, visible, step, group, reads);
+        if (step == 0) release(work.query_slot());
+        mask(scores, work, steps, visible, step, false, group, reads);
         exponentiate(scores, running, shrink, biased);
-        cute::warpgroup_wait<0>();
+        wait_for_products<0>();
         pin_registers(output);
         pin_registers(weights);
         release(value_slot);
@@ -416,7 +436,7 @@ class HopperAttention : Config {
         round_weights(scores, weights);
       }
       const int last_slot = start_output(output, weights, ring);
-      cute::warpgroup_wait<0>();
+      wait_for_products<0>();
       pin_registers(output);
       release(last_slot);
       if (kSplit == 1 || (warp == 0 && gather_parts(output, running, exponent_factor(biased))))

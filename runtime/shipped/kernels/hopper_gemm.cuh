@@ -19,6 +19,7 @@
 #pragma once
 
 #include "hopper_operands.cuh"
+#include "read_ahead.h"
 #include "scaled_epilogue.h"
 #include "tile_order.h"
 #include "wgmma.cuh"
@@ -59,6 +60,7 @@ class HopperGemm : Config {
   static constexpr int kUnitBytes = 1024;
   static constexpr int kWarpStagingBytes = (kSplitK > 1 ? kOwnUnits * kSplitK : 2) * kUnitBytes;
   static constexpr int kBarriers = 2 * kStages + kWarps;
+  static constexpr int kSmallWeights = 8 << 20;  // In bytes.
   static constexpr bool kFetchEarly = kOwnUnits <= 4 && kLanes == 8;
 
   static_assert(kSplitK == 1 || (kMulticast == 1 && !kPingPong));
@@ -83,9 +85,10 @@ class HopperGemm : Config {
         steps_(kSplitK > 1 ? sizes.steps * (rank_ + 1) / kSplitK - first_step_ : sizes.steps),
         stages_(aligned_dynamic_shared()) {}
 
+  // `ahead` has the next product's weights.
   // epilogue(batch, m, n) loads what it needs, and returns a function that takes the kLanes sums from column n on.
   template <class TilesA, class TilesB, class Epilogue>
-  INGOT_DEVICE void run(TilesA a, TilesB b, Epilogue epilogue) const {
+  INGOT_DEVICE void run(TilesA a, TilesB b, Span ahead, Epilogue epilogue) const {
     const int warp = warp_index();
     if (warp == kWarps) {
       if (threadIdx.x % 32 == 0) prefetch_map(a.map);
@@ -99,7 +102,10 @@ class HopperGemm : Config {
     }
     if (warp >= kWarps) {
       if constexpr (Config::kMovesRegisters) give_up_registers<40>();
-      if (warp == kWarps && elect_one()) produce(a, b);
+      if (warp == kWarps && elect_one()) {
+        produce(a, b);
+        ask_for_start_of(ahead);
+      }
     } else {
       if constexpr (Config::kMovesRegisters) take_registers<232>();
       consume(warp, epilogue);
@@ -139,6 +145,8 @@ class HopperGemm : Config {
 
   template <class TilesA, class TilesB>
   INGOT_DEVICE void produce(TilesA a, TilesB b) const {
+    const bool is_small = i64{sizes_.columns} * sizes_.steps * Config::kTaps * 128 <= kSmallWeights;
+    const uint64_t policy = tiles_.down <= 4 || (Config::kWeightsInB && is_small) ? read_once_policy() : usual_policy();
     const auto copy_b = [&](int slot, Tile at, int step) {
       constexpr int kShare = kTileN / kMulticast;
       filled(slot).arrive_expecting(kStageBytes);
@@ -146,7 +154,7 @@ class HopperGemm : Config {
         const uint32_t to = stage(slot) + kBytesA + tap * kBytesB;
         const auto [x, y, z] = b.box(at.batch, at.column, first_step_ + step, tap);
         if constexpr (kMulticast == 1) {
-          copy_box(to, filled(slot), b.map, x, y, z);
+          copy_box_as(policy, to, filled(slot), b.map, x, y, z);
         } else {
           multicast_box(to + rank_ * kShare * 128, filled(slot), b.map, x, y + rank_ * kShare, z,
                         (1 << kMulticast) - 1);
@@ -154,14 +162,14 @@ class HopperGemm : Config {
       }
     };
 
+    const Tile first = tile(first_work());
     int fetched = 0;
-    if constexpr (Config::kWeightsInB) {
-      constexpr int kMostPrefetched = 256 * 1024 / (Config::kTaps * kBytesB);
-      const Tile at = tile(first_work());
-      for (; fetched < min_of(steps_, kStages); ++fetched) copy_b(fetched, at, fetched);
-      for (int step = fetched; kMulticast == 1 && at.row == 0 && step < min_of(steps_, kMostPrefetched); ++step) {
+    for (; Config::kWeightsInB && fetched < min_of(steps_, kStages); ++fetched) copy_b(fetched, first, fetched);
+    // Asking L2 is harmless even for what an earlier kernel may still write.
+    if (!Config::kWeightsInB && kMulticast == 1 && tiles_.down == 1) {
+      for (int step = 0; step < min_of(steps_, (64 << 10) / (Config::kTaps * kBytesB)); ++step) {
         INGOT_EACH (tap, Config::kTaps) {
-          const auto [x, y, z] = b.box(at.batch, at.column, first_step_ + step, tap);
+          const auto [x, y, z] = b.box(first.batch, first.column, first_step_ + step, tap);
           prefetch_box(b.map, x, y, z);
         }
       }
@@ -180,6 +188,12 @@ class HopperGemm : Config {
         copy_a(stage(ring.slot), filled(ring.slot), first_step_ + step);
       }
     }
+  }
+
+  static INGOT_DEVICE void ask_for_start_of(Span next_weights) {
+    constexpr int kRun = 8192;
+    const Span own = next_weights.part(blockIdx.x, gridDim.x);
+    for (int at = 0; at < min_of<int>(own.bytes, kSmallWeights / gridDim.x); at += kRun) own.ask_for(at, kRun);
   }
 
   INGOT_DEVICE void release(int slot) const {
@@ -220,7 +234,7 @@ class HopperGemm : Config {
       filled(ring.slot).wait(ring.lap);
       INGOT_EACH (slab, kSlabs) {
         start_step<Element>(fresh, advanced(a, slab * 64 * 128), b);
-        cute::warpgroup_wait<0>();
+        wait_for_products<0>();
         pin_registers(fresh);
         if (slab == kSlabs - 1) release(ring.slot);
         INGOT_EACH (i, kTileN / 2) sums[slab][i] += fresh[i];
@@ -238,7 +252,7 @@ class HopperGemm : Config {
       const uint64_t a = describe_tile<128>(stage(ring.slot) + first_row * 128);
       const uint64_t b = describe_tile<128>(stage(ring.slot) + kBytesA);
       filled(ring.slot).wait(ring.lap);
-      cute::warpgroup_arrive();
+      open_products();
       INGOT_EACH (i, Config::kTaps * Config::kSlices) {
         const int tap = i / Config::kSlices;
         const int depth = i % Config::kSlices * 32;
@@ -248,13 +262,13 @@ class HopperGemm : Config {
                          advanced(b, tap * kBytesB + depth), step > 0 || i > 0);
         }
       }
-      cute::warpgroup_commit_batch();
-      cute::warpgroup_wait<1>();
+      close_products();
+      wait_for_products<1>();
       if (step > 0) release(previous);
       previous = ring.slot;
     }
     all_issued();
-    cute::warpgroup_wait<0>();
+    wait_for_products<0>();
     pin_registers(sums);
     release(previous);
   }
@@ -375,15 +389,22 @@ class HopperGemm : Config {
   template <class Epilogue>
   INGOT_DEVICE void finish_columns(uint32_t staged, Tile origin, Epilogue epilogue) const {
     const int column = static_cast<int>(threadIdx.x % 32);
+    float values[8][1];
     INGOT_EACH (row, 8) {
       const uint32_t at =
           staged + staged_offset(column / 16, row, column % 8 / 2) + column / 8 % 2 * 8 + column % 2 * 4;
-      float value[1] = {load_shared(at)};
-      INGOT_EACH (part, kSplitK - 1) value[0] += load_shared(at + (part + 1) * kUnitBytes);
-      if (has_result(origin.row + row) && origin.column + column < sizes_.columns) {
-        epilogue(origin.batch, result_row(origin.row + row), origin.column + column)(value);
-      }
+      values[row][0] = load_shared(at);
+      INGOT_EACH (part, kSplitK - 1) values[row][0] += load_shared(at + (part + 1) * kUnitBytes);
     }
+    if (origin.column + column >= sizes_.columns) return;
+    // Without a branch for each row, their loads and stores overlap.
+    const auto finish_rows = [&](bool has_all) {
+      INGOT_EACH (row, 8) {
+        if (has_all || has_result(origin.row + row))
+          epilogue(origin.batch, result_row(origin.row + row), origin.column + column)(values[row]);
+      }
+    };
+    Config::kTaps == 1 && has_result(origin.row + 7) ? finish_rows(true) : finish_rows(false);
   }
 
   template <class Epilogue, class Early>

@@ -117,17 +117,15 @@ class HopperSwappedGemm : Config {
   }
 
   INGOT_DEVICE void produce(MatrixTiles a, WeightMaps b) const {
+    const uint64_t policy = sizes_.rows <= kRows ? read_once_policy() : usual_policy();
     const auto copy_weights = [&](int slot, const Tile& at, int step) {
       filled(slot).arrive_expecting(kRowsBytes + Weights::kBytes);
-      Weights::copy(stage(slot) + kRowsBytes, filled(slot), b, at.group, at.output, first_step_ + step);
+      Weights::copy(policy, stage(slot) + kRowsBytes, filled(slot), b, at.group, at.output, first_step_ + step);
     };
     int fetched = kExperts > 0 ? 0 : min_of(steps_, kStages);
     if (kExperts == 0 && elect_one()) {
-      constexpr int kMostPrefetched = 128 * 1024 / Weights::kBytes;
       const Tile at = tile(blockIdx.x / kSplit);
       for (int step = 0; step < fetched; ++step) copy_weights(step, at, step);
-      for (int step = fetched; at.first_row == 0 && step < min_of(steps_, kMostPrefetched); ++step)
-        Weights::prefetch(b, at.output, first_step_ + step);
     }
     __syncwarp();
     wait_for_earlier_kernels();
@@ -180,10 +178,10 @@ class HopperSwappedGemm : Config {
         }
       }
       pin_registers(own);
-      cute::warpgroup_arrive();
+      open_products();
       INGOT_EACH (i, kPartDepth / 16) wgmma_by_rows<Element>(sums, own[i], rows_at(start, part * kPartDepth + i * 16));
-      cute::warpgroup_commit_batch();
-      cute::warpgroup_wait<1>();
+      close_products();
+      wait_for_products<1>();
       if (part == 0) last_step_ended();
     }
   }
@@ -208,7 +206,7 @@ class HopperSwappedGemm : Config {
       INGOT_EACH (half, 2) scales[half] = widen(Weights::factors_at(weights, row + half * 8, 0).scale);
       start_step<Element>(fresh, describe_tile<128>(weights + warp / 4 * 64 * 128),
                           describe_tile<128>(stage(ring.slot)));
-      cute::warpgroup_wait<0>();
+      wait_for_products<0>();
       pin_registers(fresh);
       __syncwarp();
       release(ring.slot);
@@ -231,15 +229,15 @@ class HopperSwappedGemm : Config {
         multiply_packed(sums, parts, start, warp, last_step_ended);
       } else {
         const uint64_t weights = describe_tile<128>(start + kRowsBytes + warp / 4 * 64 * 128);
-        cute::warpgroup_arrive();
+        open_products();
         INGOT_EACH (i, 4) wgmma<Element>(sums, advanced(weights, i * 32), rows_at(start, i * 16), true);
-        cute::warpgroup_commit_batch();
-        cute::warpgroup_wait<1>();
+        close_products();
+        wait_for_products<1>();
         last_step_ended();
       }
       previous = ring.slot;
     }
-    cute::warpgroup_wait<0>();
+    wait_for_products<0>();
     pin_registers(sums);
     last_step_ended();
   }

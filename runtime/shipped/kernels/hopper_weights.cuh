@@ -39,16 +39,11 @@ struct WeightStep {
   static INGOT_DEVICE int column_of(int step) { return step * (kIsPacked ? kRowBytes : kDepth); }
   static INGOT_DEVICE int group_of(int step) { return step * kDepth / Config::kGroup; }
 
-  static INGOT_DEVICE void copy(uint32_t to, Barrier landed, WeightMaps maps, int expert, int output, int step) {
-    copy_box(to, landed, maps.weights, column_of(step), output, expert);
+  static INGOT_DEVICE void copy(uint64_t policy, uint32_t to, Barrier landed, WeightMaps maps, int expert, int output,
+                                int step) {
+    copy_box_as(policy, to, landed, maps.weights, column_of(step), output, expert);
     if constexpr (kIsPacked) copy_box(to + kScalesAt, landed, maps.scales, output, group_of(step), expert);
     if constexpr (Config::kHasZeros) copy_box(to + kZerosAt, landed, maps.zeros, output, group_of(step), expert);
-  }
-
-  static INGOT_DEVICE void prefetch(WeightMaps maps, int output, int step) {
-    prefetch_box(maps.weights, column_of(step), output, 0);
-    if constexpr (kIsPacked) prefetch_box(maps.scales, output, group_of(step), 0);
-    if constexpr (Config::kHasZeros) prefetch_box(maps.zeros, output, group_of(step), 0);
   }
 
   // What a row's codes of one group are widened with.
@@ -59,17 +54,9 @@ struct WeightStep {
     INGOT_DEVICE uint32_t widen_pair(uint32_t codes) const {
       constexpr auto kCode = static_cast<Code>(Config::kCode);
       if constexpr (kCode == Code::kU4 && kSame<Scale, Element> && kSame<Zero, u8>) {
-        // In a half of this size, a code is the low bits.
-        constexpr uint32_t kBase = kSame<Element, f16> ? 0x64006400 : 0x43004300;
-        uint32_t pair;
-        asm("lop3.b32 %0, %1, 0x000f000f, %2, 0xea;" : "=r"(pair) : "r"(codes), "n"(kBase));
-#define INGOT_WIDEN(TYPE)                                 \
-  asm("sub." TYPE " %0, %0, %1; mul." TYPE " %0, %0, %2;" \
-      : "+&r"(pair)                                       \
-      : "r"(kBase + zero * 0x10001U), "r"(scale.bits * 0x10001U))
-        if constexpr (kSame<Element, f16>) INGOT_WIDEN("f16x2");
-        if constexpr (kSame<Element, bf16>) INGOT_WIDEN("bf16x2");
-#undef INGOT_WIDEN
+        uint32_t pair = centred_nibbles<Element>(codes, zero);
+        if constexpr (kSame<Element, f16>) asm("mul.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(scale.bits * 0x10001U));
+        if constexpr (kSame<Element, bf16>) asm("mul.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(scale.bits * 0x10001U));
         return pair;
       } else {
         const ValuePair pair = pair_of<kCode>(codes);

@@ -83,10 +83,10 @@ Value swish(const Site& s) { return s.wide() * sigmoid(s.wide() * s.real("alpha"
 void add_table_rows(OperatorTable& table) {
   using enum ScalarOp;
   const std::pair<const char*, ScalarOp> unaries[] = {
-      {"Abs", abs},     {"Neg", neg},   {"Exp", exp},         {"Expm1", expm1}, {"Log", log},     {"Log1p", log1p},
-      {"Sqrt", sqrt},   {"Sin", sin},   {"Cos", cos},         {"Tan", tan},     {"Asin", asin},   {"Acos", acos},
-      {"Atan", atan},   {"Sinh", sinh}, {"Cosh", cosh},       {"Tanh", tanh},   {"Asinh", asinh}, {"Acosh", acosh},
-      {"Atanh", atanh}, {"Erf", erf},   {"Sigmoid", sigmoid}, {"Floor", floor}, {"Ceil", ceil},   {"Round", round}};
+      {"Abs", abs},   {"Neg", neg},         {"Exp", exp},     {"Expm1", expm1}, {"Log1p", log1p}, {"Sqrt", sqrt},
+      {"Sin", sin},   {"Cos", cos},         {"Tan", tan},     {"Asin", asin},   {"Acos", acos},   {"Atan", atan},
+      {"Sinh", sinh}, {"Cosh", cosh},       {"Tanh", tanh},   {"Asinh", asinh}, {"Acosh", acosh}, {"Atanh", atanh},
+      {"Erf", erf},   {"Sigmoid", sigmoid}, {"Floor", floor}, {"Ceil", ceil},   {"Round", round}};
   for (const auto& [name, op] : unaries) table.add(name, [op](const Site& s) { return unary(op, s[0]); });
   const std::pair<const char*, ScalarOp> folds[] = {{"Sum", add},
                                                     {"Sub", sub},

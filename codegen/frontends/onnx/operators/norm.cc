@@ -18,12 +18,38 @@ Value along_rows(const Site& s, Value (*function)(Value, size_t)) {
 }
 
 // ONNX asks that a probability near 1 keep the digits of its logarithm, which log(1 + small) would lose.
+Value log_of_exponentials(Value shifted, size_t axis) {
+  const Value is_peak = is_equal(shifted, 0);
+  const Value ties = sum(cast(is_peak, shifted.dtype()), {axis}, true) - 1;
+  return unary(ScalarOp::log1p, sum(where(is_peak, 0, exp_of(shifted)), {axis}, true) + ties);
+}
+
 Value log_softmax_to_the_last_digit(Value given, size_t axis) {
   const Value x = to_compute_type(given);
   const Value shifted = x - reduce(Combine::kMax, x, {axis}, true);
-  const Value is_peak = is_equal(shifted, 0);
-  const Value ties = sum(cast(is_peak, x.dtype()), {axis}, true) - 1;
-  return shifted - unary(ScalarOp::log1p, sum(where(is_peak, 0, exp_of(shifted)), {axis}, true) + ties);
+  return shifted - log_of_exponentials(shifted, axis);
+}
+
+Value beneath_views_and_casts(Value x) {
+  while (x->is<op::View, op::Cast>()) x = x.input(0);
+  return x;
+}
+
+// It asks the same of a LogSoftmax that is spelt out, whose logarithm is of sum(exp(x - max(x))).
+Value logarithm(const Site& s) {
+  const Value total = beneath_views_and_casts(s[0]);
+  const Value terms = total->is<op::Reduce>() ? beneath_views_and_casts(total.input(0)) : total;
+  if (!terms->applies(ScalarOp::exp) || !terms.input(0)->applies(ScalarOp::sub)) return log_of(s[0]);
+  const Value shifted = terms.input(0);
+  const auto along = [&](Combine combine, Value x, size_t axis) {
+    return cast(reduce(combine, to_compute_type(x), {axis}, true), x.dtype());
+  };
+  for (size_t axis = 0; axis < terms.rank(); ++axis) {
+    if (terms.size(axis).range().low > 0 && s[0] == along(Combine::kSum, terms, axis) &&
+        shifted == shifted.input(0) - along(Combine::kMax, shifted.input(0), axis))
+      return log_of_exponentials(to_compute_type(shifted), axis);
+  }
+  return log_of(s[0]);
 }
 
 Value hardmax(Value x, size_t axis) {
@@ -102,6 +128,7 @@ void add_norm_operators(OperatorTable& table) {
         .result;
   });
   table.add("GroupNormalization", group_normalization);
+  table.add("Log", logarithm);
   table.add("LRN", local_response);
   table.add("MeanVarianceNormalization", mean_variance);
   table.add("LpNormalization", [](const Site& s) {
