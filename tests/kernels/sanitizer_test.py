@@ -7,6 +7,7 @@ import torch
 import torchvision
 from family_cases import PORTABLE
 from harness import TOOL, Bundle, output_of
+from packed_cases import SpeltOut
 from row_cases import backward_inputs, forward, layer_norm_backward
 from torch.nn import functional
 
@@ -23,6 +24,11 @@ def rows_forward(rows, width):
 
 def gemms(weight, *xs):
     return [functional.gelu(x @ weight.mT) for x in xs]
+
+
+class FewRows(SpeltOut):
+    def forward(self, x, weight):
+        return functional.rms_norm(x, x.shape[1:]) @ weight.mT, super().forward(x)
 
 
 def attention(q, k, v):
@@ -54,6 +60,7 @@ TENSOR_CORES = {
     "exact_recurrence": lambda: recurrent(torch.float32, 19),
     "routines": lambda: (routines, [torch.rand(shape) for shape in ((131, 4), (131,), (1, 5, 9, 11), (3, 37, 37))]),
     "gemm": lambda: (gemms, halves((203, 1096), (1, 1096), (77, 1096), (1100, 1096))),
+    "few_rows": lambda: (FewRows(80, 2336), halves((2, 2336), (4301, 2336))),
     "attention": lambda: (attention, halves((1, 4, 301, 64), (1, 2, 301, 64), (1, 2, 301, 64))),
     "masked_attention": lambda: (masked_attention, halves(*[(1, 2, 301, 64)] * 3)),
     "exact_gemm": lambda: (gemms, [torch.randn(shape) for shape in ((203, 148), (301, 148))]),

@@ -56,7 +56,8 @@ class Gated(nn.Module):
 
 def check_dense(folder, target, m, n, k):
     model, inputs = Dense(k, n).bfloat16(), (torch.randn(m, k).bfloat16(), torch.randn(m, n).bfloat16())
-    check(Bundle(folder, model, inputs, target=target), model, inputs, executor(target, "gemm"))
+    taker = "streamed_gemm" if m <= 4 and n * k >= 2**16 and "mfma" not in target else executor(target, "gemm")
+    check(Bundle(folder, model, inputs, target=target), model, inputs, taker)
 
 
 @pytest.mark.parametrize("target", GPUS + MODELS)
@@ -181,6 +182,11 @@ def check_attention(folder, target, cases, batches, heads):
 )
 def test_attention_with_grouped_heads(tmp_path, target, case):
     check_attention(tmp_path, target, [case], batches=3, heads=4)
+
+
+@pytest.mark.gpu
+def test_causal_tiles_that_are_taken_in_pairs_and_those_left_over(tmp_path):
+    check_attention(tmp_path, "cuda:sm_90a", [(128, 600, 600, "causal"), (32, 1100, 700, "causal")], batches=7, heads=5)
 
 
 @pytest.mark.parametrize("target", WARP_LEVEL)

@@ -29,13 +29,13 @@ struct Span {
 // would queue behind them.
 class Pacer {
  public:
-  // `in_flight` counts what the block has just asked for in other ways.
-  INGOT_DEVICE Pacer(const volatile int& stop, int in_flight)
+  // Another thread adds 1 at `stop`. `in_flight` counts what the block has just asked for in other ways.
+  INGOT_DEVICE Pacer(uint32_t* stop, int in_flight)
       : stop_(stop), start_(now()), asked_(in_flight), most_(in_flight + kMostBytes) {}
 
   // Waits for the time to ask for so many more bytes. Returns false once that is no longer of use.
   INGOT_DEVICE bool may_ask(int bytes) {
-    while (stop_ == 0 && asked_ < most_) {
+    while (compare_and_swap(stop_, 1U, 1U) == 0 && asked_ < most_) {
       if (now() - start_ >= static_cast<unsigned>(asked_) / kBytesPerCycle) {
         asked_ += bytes;
         return true;
@@ -60,7 +60,7 @@ class Pacer {
 #endif
   }
 
-  const volatile int& stop_;
+  uint32_t* stop_;
   unsigned start_;
   int asked_;
   int most_;

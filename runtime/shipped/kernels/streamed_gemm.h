@@ -84,7 +84,7 @@ class StreamedGemm {
     if (warp_ < kWarps) pieces_.open(Pieces::memory() + kBarriersAt + warp_ * kStages * 8, kStages);
     if (warp_ < kWarps && Config::kIsStored != 0) fill_ring();
     if constexpr (Config::kReadsAhead != 0) {
-      if (threadIdx.x == 0) has_waited() = 0;
+      if (threadIdx.x == 0) *has_waited() = 0;
       __syncthreads();
       if (threadIdx.x == kWarps * kWarpSize) read_ahead();
       if (warp_ == kWarps) return false;
@@ -99,7 +99,7 @@ class StreamedGemm {
 
   INGOT_DEVICE void wait() {
     wait_for_earlier_kernels();
-    if (Config::kReadsAhead != 0 && threadIdx.x == 0) has_waited() = 1;
+    if (Config::kReadsAhead != 0 && threadIdx.x == 0) fetch_and_add(has_waited(), 1);
     if (Config::kIsStored == 0) fill_ring();
   }
 
@@ -129,9 +129,7 @@ class StreamedGemm {
   static INGOT_DEVICE float* sums_of(int warp) {
     return reinterpret_cast<float*>(Pieces::memory() + kSumsAt) + warp * kWarpSums;
   }
-  static INGOT_DEVICE volatile int& has_waited() {
-    return *reinterpret_cast<volatile int*>(Pieces::memory() + kFlagAt);
-  }
+  static INGOT_DEVICE uint32_t* has_waited() { return reinterpret_cast<uint32_t*>(Pieces::memory() + kFlagAt); }
   INGOT_DEVICE char* stage(int slot) const {
     return Pieces::memory() + (warp_ * kStages + slot) * Weights::Tile::kBytes;
   }
