@@ -114,7 +114,7 @@ def test_rows_that_are_codes(tmp_path, target):
 
 @pytest.mark.gpu
 def test_rounding_the_rows_folds_into_the_product(tmp_path):
-    model, flags = nn.Linear(1024, 2064, bias=False).bfloat16(), ("--quantize", "fp8")
+    model, flags = nn.Linear(1024, 4112, bias=False).bfloat16(), ("--quantize", "fp8")
     rows = ({0: torch.export.Dim("rows", max=32)},)
     bundle = Bundle(tmp_path, model, [torch.randn(3, 1024).bfloat16()], *flags, target=HOPPER, dynamic_shapes=rows)
     assert launched(bundle, *flags, target=HOPPER) == ["streamed_gemm"]
