@@ -198,7 +198,7 @@ struct Plan {
   std::vector<const Buffer*> buffers_in_role(Role role) const;
 };
 
-// Memory would idle between two products, so each is told of the next one's weights.
+// Memory would idle between two products, so one that streams is told of the next one's weights.
 void link_streamed_weights(Plan& plan);
 
 // Gives each temporary a slot. Two share one when no launch needs both.

@@ -31,9 +31,13 @@ constexpr int64_t kMostSplitQueries = 8;
 std::optional<AttentionConfig> split_keys(const AttentionProblem& problem, int64_t least_keys, const Target& target) {
   constexpr int kKeys = 64;
   const int64_t steps = (least_keys + kKeys - 1) / kKeys;
-  const int64_t most = std::min({steps, int64_t{target.portable_cluster},
-                                 3 * target.multiprocessors / (2 * std::max<int64_t>(problem.all_heads, 1))});
-  if (problem.causal || problem.head > 128 || steps < 4 || most < 2) return std::nullopt;
+  // Joining the parts costs as much as a few steps, and blocks that share a multiprocessor keep the next kernel out.
+  constexpr int64_t kFewestSteps = 4;
+  const int64_t heads = std::max<int64_t>(problem.all_heads, 1);
+  const int64_t filling =
+      std::max(target.multiprocessors / heads, std::min<int64_t>(3 * target.multiprocessors / (2 * heads), 3));
+  const int64_t most = std::min({steps / kFewestSteps, int64_t{target.portable_cluster}, filling});
+  if (problem.causal || problem.head > 128 || most < 2) return std::nullopt;
   const int64_t steps_each = (steps + most - 1) / most;
   return AttentionConfig{1, kKeys, 2, static_cast<int>((steps + steps_each - 1) / steps_each)};
 }

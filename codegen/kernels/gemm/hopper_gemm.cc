@@ -115,8 +115,7 @@ class HopperContraction {
         tile_reader(builder, contraction_.b, {config.tile_n / config.multicast, depth, config.shared_taps});
     CodeWriter& out = builder.body();
     out.line("const auto epilogue = {};", epilogue(builder));
-    out.line("const auto ahead = {};", builder.next_weights());
-    out.line("HopperGemm<Config>({{{}}}).run({}, {}, ahead, epilogue);",
+    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);",
              join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b);
     const std::optional<BufferId> streams = weights_buffer(lowering_, tile_holder(lowering_.graph, contraction_.b));
     builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),

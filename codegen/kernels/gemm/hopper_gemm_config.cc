@@ -62,8 +62,10 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   const double multiply = summing == Summing::kPromoted ? issue + 165 : 1.2 * issue;
   const double rows_copied = std::min<double>(config.rows_a, static_cast<double>(problem.rows));
   const double bytes = (rows_copied + static_cast<double>(config.shared_taps * config.tile_n) / config.multicast) * 128;
-  const double copy =
-      bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks, usable) / rates.bytes_per_cycle_of_l2);
+  // Measured on an H100: one short wave is not held to L2's lasting rate.
+  const bool is_burst = waves == 1 && config.shares_multiprocessor && config.split_k == 1 && steps <= 16;
+  const double of_l2 = rates.bytes_per_cycle_of_l2 * (is_burst ? 1.4 : 1);
+  const double copy = bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks, usable) / of_l2);
   const bool paired = config.shares_multiprocessor && waves > 1;
   const double step =
       std::max({multiply, copy, std::max(rates.shortest_step, rates.copy_latency / config.stages) / (paired ? 2 : 1)});

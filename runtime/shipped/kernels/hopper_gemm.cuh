@@ -19,7 +19,6 @@
 #pragma once
 
 #include "hopper_operands.cuh"
-#include "read_ahead.h"
 #include "scaled_epilogue.h"
 #include "tile_order.h"
 #include "wgmma.cuh"
@@ -60,7 +59,6 @@ class HopperGemm : Config {
   static constexpr int kUnitBytes = 1024;
   static constexpr int kWarpStagingBytes = (kSplitK > 1 ? kOwnUnits * kSplitK : 2) * kUnitBytes;
   static constexpr int kBarriers = 2 * kStages + kWarps;
-  static constexpr int kSmallWeights = 8 << 20;  // In bytes.
   static constexpr bool kFetchEarly = kOwnUnits <= 4 && kLanes == 8;
 
   static_assert(kSplitK == 1 || (kMulticast == 1 && !kPingPong));
@@ -85,10 +83,9 @@ class HopperGemm : Config {
         steps_(kSplitK > 1 ? sizes.steps * (rank_ + 1) / kSplitK - first_step_ : sizes.steps),
         stages_(aligned_dynamic_shared()) {}
 
-  // `ahead` has the next product's weights.
   // epilogue(batch, m, n) loads what it needs, and returns a function that takes the kLanes sums from column n on.
   template <class TilesA, class TilesB, class Epilogue>
-  INGOT_DEVICE void run(TilesA a, TilesB b, Span ahead, Epilogue epilogue) const {
+  INGOT_DEVICE void run(TilesA a, TilesB b, Epilogue epilogue) const {
     const int warp = warp_index();
     if (warp == kWarps) {
       if (threadIdx.x % 32 == 0) prefetch_map(a.map);
@@ -102,10 +99,7 @@ class HopperGemm : Config {
     }
     if (warp >= kWarps) {
       if constexpr (Config::kMovesRegisters) give_up_registers<40>();
-      if (warp == kWarps && elect_one()) {
-        produce(a, b);
-        ask_for_start_of(ahead);
-      }
+      if (warp == kWarps && elect_one()) produce(a, b);
     } else {
       if constexpr (Config::kMovesRegisters) take_registers<232>();
       consume(warp, epilogue);
@@ -145,7 +139,7 @@ class HopperGemm : Config {
 
   template <class TilesA, class TilesB>
   INGOT_DEVICE void produce(TilesA a, TilesB b) const {
-    const bool is_small = i64{sizes_.columns} * sizes_.steps * Config::kTaps * 128 <= kSmallWeights;
+    const bool is_small = i64{sizes_.columns} * sizes_.steps * Config::kTaps * 128 <= 8 << 20;
     const uint64_t policy = tiles_.down <= 4 || (Config::kWeightsInB && is_small) ? read_once_policy() : usual_policy();
     const auto copy_b = [&](int slot, Tile at, int step) {
       constexpr int kShare = kTileN / kMulticast;
@@ -165,9 +159,10 @@ class HopperGemm : Config {
     const Tile first = tile(first_work());
     int fetched = 0;
     for (; Config::kWeightsInB && fetched < min_of(steps_, kStages); ++fetched) copy_b(fetched, first, fetched);
-    // Asking L2 is harmless even for what an earlier kernel may still write.
-    if (!Config::kWeightsInB && kMulticast == 1 && tiles_.down == 1) {
-      for (int step = 0; step < min_of(steps_, (64 << 10) / (Config::kTaps * kBytesB)); ++step) {
+    // Large weights would push each other out of L2. Asking is harmless even for what an earlier kernel still writes.
+    const int wanted = Config::kWeightsInB ? (is_small ? 256 << 10 : 0) : (tiles_.down == 1 ? 64 << 10 : 0);
+    if (kMulticast == 1 && first.row == 0) {
+      for (int step = fetched; step < min_of(steps_, wanted / (Config::kTaps * kBytesB)); ++step) {
         INGOT_EACH (tap, Config::kTaps) {
           const auto [x, y, z] = b.box(first.batch, first.column, first_step_ + step, tap);
           prefetch_box(b.map, x, y, z);
@@ -188,12 +183,6 @@ class HopperGemm : Config {
         copy_a(stage(ring.slot), filled(ring.slot), first_step_ + step);
       }
     }
-  }
-
-  static INGOT_DEVICE void ask_for_start_of(Span next_weights) {
-    constexpr int kRun = 8192;
-    const Span own = next_weights.part(blockIdx.x, gridDim.x);
-    for (int at = 0; at < min_of<int>(own.bytes, kSmallWeights / gridDim.x); at += kRun) own.ask_for(at, kRun);
   }
 
   INGOT_DEVICE void release(int slot) const {
