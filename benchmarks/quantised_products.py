@@ -1,4 +1,4 @@
-"""Times int4 and FP8 products at an 8B model's shapes against PyTorch's and Humming's, on more weights than L2 holds."""
+"""Times int4 and FP8 products at an 8B model's shapes against PyTorch and Humming, on more weights than L2 holds."""
 
 import argparse
 import functools
@@ -73,7 +73,7 @@ class Products(nn.Module):
 
 
 def humming_timer(outputs: int, depth: int, count: int) -> Callable[[list[Tensor]], float]:
-    """Weights in the format of `--quantize int4`, with Humming's own choice of kernel, and the better kind of launch."""
+    """Weights in the format of `--quantize int4`, with Humming's choice of kernel, in its faster kind of launch."""
     from humming.layer import HummingLayer
     from humming.tune import get_heuristics_config
 
