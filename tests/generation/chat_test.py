@@ -1,9 +1,12 @@
 """`ingot chat`, against transformers' greedy text."""
 
+import fcntl
 import os
 import pty
 import signal
 import subprocess
+import termios
+import time
 
 from harness import TOOL, ingot
 from text_model import said, users_environment
@@ -13,6 +16,10 @@ SYSTEM = "Be brief."
 
 def chat(bundle, text, *flags, status=0):
     return ingot("chat", bundle, *flags, input=text, status=status, env=users_environment(), encoding="utf-8")
+
+
+def unread_bytes(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), "little")
 
 
 def conversation(model, messages, questions, count):
@@ -59,21 +66,28 @@ def test_a_long_conversation_forgets_its_oldest_turns_and_keeps_the_system_promp
 
 
 def test_ctrl_c_stops_an_answer_at_a_terminal_and_the_conversation_goes_on(tiny):
-    keyboard, terminal = pty.openpty()
+    (keyboard, terminal), (screen, stdout) = pty.openpty(), os.pipe()
+    # The pipe has room for the prompt and one token, so the answer cannot end before the signal comes.
+    start = b"> " + tiny.greedy([said("user", "Why?")], 1).encode()
+    size = fcntl.fcntl(stdout, fcntl.F_SETPIPE_SZ, 1)
+    filler = os.write(stdout, b" " * (size - len(start)))
     # A shell's background job would hand down that it ignores the signal.
     command = ["env", "--default-signal=INT", TOOL, "chat", tiny.path, "--max-new-tokens", "90"]
-    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE, env=users_environment()) as process:
+    with (
+        subprocess.Popen(command, stdin=terminal, stdout=stdout, env=users_environment()) as process,
+        open(screen, "rb") as shown,
+    ):
         try:
+            os.close(stdout)
             os.write(keyboard, b"Why?\n")
-            assert process.stdout.read(3) == b"> " + tiny.greedy([said("user", "Why?")], 1).encode()
+            while unread_bytes(screen) < size and process.poll() is None:
+                time.sleep(0.05)
             process.send_signal(signal.SIGINT)
-            rest_of_the_answer = process.stdout.readline()
-            os.write(keyboard, b"Go on\n")
-            assert len(rest_of_the_answer) < 60 and process.stdout.read(3)[:2] == b"> "
-            process.send_signal(signal.SIGINT)
-            process.stdout.readline()
-            os.write(keyboard, b"\x04")
-            assert process.wait(60) == 0
+            answer = shown.readline()[filler:]
+            assert answer.startswith(start) and len(answer) < 20
+            os.write(keyboard, b"Go on\n\x04")
+            second = shown.read()
+            assert second.startswith(b"> ") and len(second) > len(b"> \n> \n") and process.wait(60) == 0
         finally:
             process.kill()
             os.close(keyboard)
