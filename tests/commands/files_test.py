@@ -188,3 +188,15 @@ def test_a_tuning_file_is_followed_or_warned_of(tmp_path):
     tuned(first + "gemm f16 m=1: 64x64\n")
     printed = ingot("compile", *inspect[1:], "-o", "out", "--no-build", "--tuning", "tuning").stdout
     assert "tuning: followed for 1 of its 2 problems" in printed
+
+
+def test_large_weights_arrive_whole_and_are_checked(tmp_path, target):
+    """They take several threads, and do not divide among them."""
+    table = torch.nn.Embedding(17_000, 1031)
+    ids = torch.arange(0, 17_000, 89).flip(0) + 16_999 % 89
+    bundle = Bundle(tmp_path, table, [ids], target=target)
+    assert torch.equal(bundle(ids)["output_0"], table(ids))
+    with (bundle.path / "weights.safetensors").open("r+b") as file:
+        file.seek(-5_000_000, 2)
+        file.write(b"damage")
+    assert "its checksum does not match" in bundle.error(ids)
