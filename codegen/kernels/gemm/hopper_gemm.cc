@@ -83,9 +83,10 @@ class HopperContraction {
     if (summing() == Summing::kExactIntegers) return fmt::format("on_integers<{}>({})", contraction_.lanes(), plain);
     const NodeId scales = dense_holder(lowering_.graph, lowering_.graph[node_of(contraction_.b)].inputs[1]);
     const std::string of_columns = builder.pointer(lowering_.storage.at(scales), Access::kRead, 16);
-    return fmt::format("with_column_scales<{0}>(with_row_scales<{0}>({1}, {2}), {3}, {4})", contraction_.lanes(), plain,
-                       factor_function(builder, node_of(contraction_.a), 1), of_columns,
-                       builder.int_parameter(contraction_.columns));
+    const std::string columns = builder.int_parameter(contraction_.columns);
+    return fmt::format("with_column_scales<{}>({}, {}, {})", contraction_.lanes(),
+                       with_row_scales(builder, plain, contraction_.lanes(), node_of(contraction_.a)), of_columns,
+                       columns);
   }
 
   // With split depth each tile has a cluster. Otherwise the resident clusters take tiles in turn.

@@ -14,7 +14,6 @@ namespace {
 
 constexpr int kPieceBytes = 128;
 constexpr int kReductionBytes = 1024;  // What a prologue may take of static shared memory.
-constexpr int kWholeRow = 1 << 30;
 
 int rounded_up(int64_t a, int64_t b) { return static_cast<int>((a + b - 1) / b); }
 
@@ -73,9 +72,6 @@ class StreamedProduct {
   int pieces() const { return rounded_up(depth_, piece_depth()); }
   int blocks() const { return std::min(rounded_up(outputs_, 16), target_.multiprocessors); }
   int units_each() const { return rounded_up(rounded_up(outputs_, 16), blocks()); }
-  int group_size() const {
-    return packed_ == nullptr || packed_->group >= depth_ ? kWholeRow : static_cast<int>(packed_->group);
-  }
 
   bool has_usable_operands() const {
     constexpr int64_t kLeastWeights = 1 << 16;
@@ -87,8 +83,8 @@ class StreamedProduct {
         depth_ * bits_ % 128 != 0 || !lowering_.storage.contains(holder_))
       return false;
     if (packed_ == nullptr) return true;
-    const bool groups_line_up =
-        group_size() % 32 == 0 && (group_size() % piece_depth() == 0 || piece_depth() % group_size() == 0);
+    const bool groups_line_up = group_size(weights_) % 32 == 0 && (group_size(weights_) % piece_depth() == 0 ||
+                                                                   piece_depth() % group_size(weights_) == 0);
     return groups_line_up && outputs_ % 16 == 0 &&
            std::all_of(weights_.inputs.begin() + 1, weights_.inputs.end(),
                        [&](NodeId id) { return lies_by_group(id); });
@@ -105,7 +101,7 @@ class StreamedProduct {
     int factor_bytes = 0;
     for (size_t i = 1; packed_ != nullptr && i < weights_.inputs.size(); ++i)
       factor_bytes += byte_size(graph_[weights_.inputs[i]].dtype);
-    return 16 * (kPieceBytes + std::max(piece_depth() / group_size(), 1) * factor_bytes);
+    return 16 * (kPieceBytes + std::max(piece_depth() / group_size(weights_), 1) * factor_bytes);
   }
 
   int units_together(int rows, int warps) const {
@@ -145,14 +141,13 @@ class StreamedProduct {
 
   std::string weights_text(KernelBuilder& builder) const {
     const auto pointer = [&](NodeId node) { return builder.pointer(lowering_.storage.at(node), Access::kRead, 16); };
-    const auto factors = [&](size_t input, const char* type) {
-      return packed_ != nullptr && input < weights_.inputs.size()
-                 ? pointer(strided_source(graph_, weights_.inputs[input]).node)
-                 : fmt::format("static_cast<const {}*>(nullptr)", type);
+    const auto factors = [&](size_t input) {
+      if (packed_ != nullptr && input < weights_.inputs.size())
+        return pointer(strided_source(graph_, weights_.inputs[input]).node);
+      return fmt::format("static_cast<const {}*>(nullptr)",
+                         info(factor_type(graph_, node_of(contraction_.b), input)).kernel_type);
     };
-    const bool zero_is_a_byte = packed_ == nullptr || packed_->zero == static_cast<uint8_t>(packed_->zero);
-    const std::vector<std::string> arguments = {pointer(holder_), factors(1, "float"),
-                                                factors(2, zero_is_a_byte ? "u8" : "float")};
+    const std::vector<std::string> arguments = {pointer(holder_), factors(1), factors(2)};
     return fmt::format("streamed_weights<Config>({})", join(arguments));
   }
 
@@ -199,7 +194,7 @@ class StreamedProduct {
                                                    {"kRowElementBytes", row_element_bytes()},
                                                    {"kBits", bits_},
                                                    {"kCode", packed_ != nullptr ? static_cast<int>(packed_->code) : 0},
-                                                   {"kGroup", group_size()},
+                                                   {"kGroup", group_size(weights_)},
                                                    {"kHasZeros", packed_ != nullptr && weights_.inputs.size() > 2},
                                                    {"kZero", packed_ != nullptr ? static_cast<int>(packed_->zero) : 0},
                                                    {"kRows", rows},
@@ -226,10 +221,8 @@ class StreamedProduct {
     }
     out.close();
     std::string epilogue = epilogue_function(builder, group_, contraction_, contraction_.lanes());
-    if (contraction_.bytes) {
-      epilogue = fmt::format("with_row_scales<{}>({}, {})", contraction_.lanes(), epilogue,
-                             factor_function(builder, node_of(contraction_.a), 1));
-    }
+    if (contraction_.bytes)
+      epilogue = with_row_scales(builder, epilogue, contraction_.lanes(), node_of(contraction_.a));
     out.line("gemm.run({});", epilogue);
     builder.add_launch(
         {.family = fmt::format("streamed_gemm_{}x{}", rows, config.name()),

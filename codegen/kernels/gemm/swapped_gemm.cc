@@ -31,20 +31,16 @@ class SwappedContraction {
 
  private:
   bool has_zeros() const { return packed_ != nullptr && weights_.inputs.size() > 2; }
-  DType scale_type() const { return packed_ != nullptr ? graph_[weights_.inputs[1]].dtype : DType::kF32; }
-  DType zero_type() const {
-    if (has_zeros()) return graph_[weights_.inputs[2]].dtype;
-    return packed_ != nullptr && packed_->zero != static_cast<uint8_t>(packed_->zero) ? DType::kF32 : DType::kU8;
-  }
+  DType scale_type() const { return factor_type(graph_, node_of(contraction_.b), 1); }
+  DType zero_type() const { return factor_type(graph_, node_of(contraction_.b), 2); }
 
   SwappedFormat describe_format() const {
-    constexpr int kWholeRow = 1 << 30;
     const int64_t depth = lowering_.example(contraction_.depth);
     if (packed_ == nullptr) return {16, 2, depth};
     return {.weight_bits = bits_of(packed_->code),
             .row_element_bytes = byte_size(element_),
             .depth = depth,
-            .group = packed_->group == depth ? kWholeRow : static_cast<int>(packed_->group),
+            .group = group_size(weights_),
             .factor_bytes = byte_size(scale_type()) + (has_zeros() ? byte_size(zero_type()) : 0),
             .widens_cheaply = packed_->code == Code::kU4 && scale_type() == element_ && zero_type() == DType::kU8};
   }
@@ -100,9 +96,7 @@ class SwappedContraction {
     const std::string b = join(weight_maps(builder, config));
     const std::string ends = ends_pointer(builder, contraction_);
     std::string epilogue = epilogue_function(builder, group_, contraction_, 8);
-    if (contraction_.bytes)
-      epilogue =
-          fmt::format("with_row_scales<8>({}, {})", epilogue, factor_function(builder, node_of(contraction_.a), 1));
+    if (contraction_.bytes) epilogue = with_row_scales(builder, epilogue, 8, node_of(contraction_.a));
     CodeWriter& out = builder.body();
     out.line("const auto epilogue = {};", epilogue);
     out.line("HopperSwappedGemm<Config>({{{}, {}, {}, {}}}).run({}, {{{}}}, epilogue);",

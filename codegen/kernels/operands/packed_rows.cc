@@ -20,6 +20,24 @@ std::string factor_function(KernelBuilder& builder, NodeId operand, size_t input
                           });
 }
 
+DType factor_type(const Graph& graph, NodeId operand, size_t input) {
+  const Node& node = graph[operand];
+  const auto* how = node.as<op::Packed>();
+  if (how != nullptr && input < node.inputs.size()) return graph[node.inputs[input]].dtype;
+  const bool zero_is_a_byte = how == nullptr || how->zero == static_cast<uint8_t>(how->zero);
+  return input == 2 && zero_is_a_byte ? DType::kU8 : DType::kF32;
+}
+
+int group_size(const Node& operand) {
+  constexpr int kWholeRow = 1 << 30;
+  const auto* how = operand.as<op::Packed>();
+  return how == nullptr || how->group >= operand.shape.back().range().high ? kWholeRow : static_cast<int>(how->group);
+}
+
+std::string with_row_scales(KernelBuilder& builder, const std::string& epilogue, int lanes, NodeId operand) {
+  return fmt::format("with_row_scales<{}>({}, {})", lanes, epilogue, factor_function(builder, operand, 1));
+}
+
 std::string packed_rows(KernelBuilder& builder, NodeId operand) {
   const Lowering& lowering = builder.lowering();
   const Node& node = lowering.graph[operand];

@@ -48,8 +48,8 @@ INGOT_DEVICE void wgmma(float (&sums)[Count], const uint32_t (&a)[4], uint64_t b
 
 // Likewise, but times b[N, 16].
 template <class T, int Count>
-INGOT_DEVICE void wgmma_by_rows(float (&sums)[Count], const uint32_t (&a)[4], uint64_t b, bool accumulate = true) {
-  Wgmma<2 * Count>::template from_registers<T, 0>(sums, a, b, accumulate);
+INGOT_DEVICE void wgmma_by_rows(float (&sums)[Count], const uint32_t (&a)[4], uint64_t b) {
+  Wgmma<2 * Count>::template from_registers<T, 0>(sums, a, b, true);
 }
 
 // A batch of instructions is opened and closed, and later waited for until at most Pending are left.
