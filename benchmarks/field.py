@@ -20,7 +20,7 @@ def allow_tf32(allowed: bool) -> None:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
 
 
-def checked_call(folder: Path, workload: Workload, tf32: bool = False) -> Callable[[], None]:
+def checked_call(folder: Path, workload: Workload, tf32: bool = False) -> Callable[[], object]:
     """Compiles the model and checks its result. The inputs are left in the folder, for `ingot profile`."""
     model, inputs = workload
     loaded = ingot.load(compile_module(folder, model, inputs, tf32=tf32))

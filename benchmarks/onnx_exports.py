@@ -18,7 +18,7 @@ from workloads import MODELS, build
 FORMS = ["pt2", "torchscript", "dynamo"]
 
 
-def checked_call(folder: Path, name: str, batch: int, form: str) -> Callable[[], None]:
+def checked_call(folder: Path, name: str, batch: int, form: str) -> Callable[[], object]:
     model, x = build(name, batch)
     own = model(x)
     model, x = model.float(), x.float() if x.is_floating_point() else x
