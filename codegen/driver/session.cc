@@ -127,6 +127,8 @@ NamedTensors Session::run(const NamedTensors& inputs) {
 }
 
 NamedTensors example_inputs(const Path& bundle, const std::optional<std::string>& entry) {
+  // A larger tensor repeats them. It is a prime, so that rows still differ.
+  constexpr int64_t kMostDrawn = 1'000'003;
   const Json manifest = read_manifest(bundle, entry);
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): timings should repeat.
   std::normal_distribution<float> normal;
@@ -134,9 +136,15 @@ NamedTensors example_inputs(const Path& bundle, const std::optional<std::string>
   for (const Json& input : manifest.at("inputs")) {
     const DType dtype = parse_dtype(input.at("dtype").get<std::string>()).value_or(DType::kF32);
     const std::vector<int64_t> shape = input.at("example_shape");
-    std::vector<float> values(element_count(shape), dtype == DType::kBool ? 1 : 0);
+    const int64_t count = element_count(shape);
+    std::vector<float> values(std::min(count, kMostDrawn), dtype == DType::kBool ? 1 : 0);
     if (is_float(dtype)) std::ranges::generate(values, [&] { return normal(random); });
-    tensors[input.at("name")] = evaluate_cast({DType::kF32, shape, as_bytes(values)}, dtype);
+    const Bytes drawn = evaluate_cast({DType::kF32, {std::ssize(values)}, as_bytes(values)}, dtype).bytes;
+    const size_t size = byte_count(dtype, count);
+    std::string bytes;
+    bytes.reserve(size);
+    while (bytes.size() < size) bytes += drawn.view().substr(0, size - bytes.size());
+    tensors[input.at("name")] = {dtype, shape, Bytes(std::move(bytes))};
   }
   for (const Json& size : manifest.at("sizes")) {
     if (size.at("axis") >= 0) continue;

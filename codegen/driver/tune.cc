@@ -7,7 +7,7 @@
 
 #include "codegen/driver/manifest.h"
 #include "codegen/driver/pipeline.h"
-#include "codegen/graph/evaluate.h"
+#include "codegen/graph/tensor_rows.h"
 #include "codegen/support/error.h"
 #include "codegen/support/parallel.h"
 #include "codegen/support/safetensors.h"
@@ -25,24 +25,42 @@ struct Trial {
   Path folder = {};
 };
 
+struct Squares {
+  double of_differences = 0;
+  double of_expected = 0;
+};
+
+Squares squares_of(const Tensor& got, const Tensor& expected) {
+  const Floats a = floats_of_row(got, 0);
+  const Floats b = floats_of_row(expected, 0);
+  Squares sums;
+  for (size_t i = 0; i < b.size(); ++i) {
+    if (!std::isfinite(b[i])) continue;
+    sums.of_differences += double{a[i] - b[i]} * (a[i] - b[i]);
+    sums.of_expected += double{b[i]} * b[i];
+  }
+  return sums;
+}
+
 // Configurations sum in different orders, so they agree only to rounding.
 bool agrees(const Tensor& got, const Tensor& expected) {
   constexpr double kTolerance = 0.03;
+  constexpr int64_t kPiece = 1 << 15;
   if (got.shape != expected.shape || !is_float(expected.dtype)) return got.shape == expected.shape;
-  const Tensor a = evaluate_cast(got, DType::kF32);
-  const Tensor b = evaluate_cast(expected, DType::kF32);
-  double difference = 0;
-  double size = 0;
-  for (size_t at = 0; at < b.bytes.size(); at += sizeof(float)) {
-    float x = 0;
-    float y = 0;
-    std::memcpy(&x, a.bytes.data() + at, sizeof x);
-    std::memcpy(&y, b.bytes.data() + at, sizeof y);
-    if (!std::isfinite(y)) continue;
-    difference += double{x - y} * (x - y);
-    size += double{y} * y;
-  }
-  return difference <= kTolerance * kTolerance * size;
+  if (got.bytes.view() == expected.bytes.view()) return true;
+  const int64_t count = element_count(got.shape);
+  std::vector<Squares> pieces((count + kPiece - 1) / kPiece);
+  parallel_for(pieces.size(), [&](size_t i) {
+    const int64_t first = static_cast<int64_t>(i) * kPiece;
+    const int64_t length = std::min(kPiece, count - first);
+    const auto piece = [&](const Tensor& x) {
+      return Tensor{x.dtype, {length}, x.bytes.slice(byte_count(x.dtype, first), byte_count(x.dtype, length))};
+    };
+    pieces[i] = squares_of(piece(got), piece(expected));
+  });
+  double room = 0;
+  for (const Squares& sums : pieces) room += kTolerance * kTolerance * sums.of_expected - sums.of_differences;
+  return room >= 0;
 }
 
 int64_t stack_bytes(const Path& bundle) {
@@ -142,6 +160,8 @@ class Tuner {
     for (const std::string& glob : compile.model.keep_f32) command.insert(command.end(), {"--keep-f32", glob});
     if (compile.model.quantize) command.insert(command.end(), {"--quantize", *compile.model.quantize});
     for (const std::string& glob : compile.model.no_quantize) command.insert(command.end(), {"--no-quantize", glob});
+    if (compile.model.kv_dtype) command.insert(command.end(), {"--kv-dtype", *compile.model.kv_dtype});
+    for (const std::string& adapter : compile.model.adapters) command.insert(command.end(), {"--adapter", adapter});
     if (compile.model.no_fusion) command.emplace_back("--no-fusion");
     if (compile.model.tf32) command.emplace_back("--tf32");
     run_tool(command, trial);

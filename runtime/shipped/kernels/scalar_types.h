@@ -111,7 +111,7 @@ INGOT_DEVICE float widen(f16 value) {
   if (magnitude >= 0x7c00) return bit_cast<float>(sign | 0x7f800000 | magnitude << 13);
   const float size = magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24F
                                        : bit_cast<float>((magnitude << 13) + ((127U - 15) << 23));
-  return sign != 0 ? -size : size;
+  return bit_cast<float>(bit_cast<uint32_t>(size) | sign);
 }
 
 INGOT_DEVICE f16 round_to_f16(float value) {
