@@ -59,6 +59,8 @@ class DeviceOpOverrides {
   // Run in the bundle's folder.
   virtual Command compile_command(const Path& compiler, const Target& target, const std::string& source,
                                   const std::string& binary) const = 0;
+  // What it adds for Ingot's own kernels, which users' must not get.
+  virtual Command generated_kernel_flags() const { return {}; }
 
   virtual const UserKernelOverrides& user_kernels() const = 0;
 };

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "codegen/driver/bundle_update.h"
 #include "codegen/driver/manifest.h"
 #include "codegen/driver/pipeline.h"
@@ -23,8 +25,10 @@ std::vector<Compilation> kernel_compilations(const Bundle& bundle, const Compile
         const std::string image = image_path(kernel, form);
         if (image == source || !kernel.binary.empty()) continue;
         if (!compiler) compiler = Compiler::at(bundle.device().find_kernel_compiler(choices));
-        jobs.push_back(
-            {*compiler, bundle.device().compile_command(compiler->path, form, source, image), source, image});
+        Command command = bundle.device().compile_command(compiler->path, form, source, image);
+        const Command flags = bundle.device().generated_kernel_flags();
+        command.insert(command.begin() + 1, flags.begin(), flags.end());
+        jobs.push_back({*compiler, command, source, image});
       }
     }
   }
@@ -92,13 +96,20 @@ BuildSummary write_bundle(const Translation& translation, const Path& folder, co
   const CodeCache cache;
   if (host) jobs.insert(jobs.begin(), runtime_compilation(*host));
   summary.compiled = compile_all(jobs, staged, cache, "compiling kernels");
+  // The library takes one core, so the weights are written meanwhile.
+  std::future<size_t> built;
   if (host) {
-    summary.compiled += compile_all({library_compilation(*host, bundle)}, staged, cache, "building the library");
-    fs::remove(staged / kRuntimeObject);
-    fs::permissions(staged / ("lib" + bundle.name + ".so"), fs::perms(0755));
+    built = std::async(std::launch::async, [&, job = library_compilation(*host, bundle)] {
+      return compile_all({job}, staged, cache, "building the library");
+    });
   }
   if (with_weights)
     print_warnings(write_weights(translation.graphs.weights, bundle.weights, staged / "weights.safetensors"));
+  if (host) {
+    summary.compiled += built.get();
+    fs::remove(staged / kRuntimeObject);
+    fs::permissions(staged / ("lib" + bundle.name + ".so"), fs::perms(0755));
+  }
   std::set<std::string> states;
   for (const auto& [name, offset] : StateLayout::of(bundle).offsets) states.insert(name);
   write_recipe(states, translation.graphs.weights, translation.unsaved, translation.foldable, staged);

@@ -132,6 +132,9 @@ class CudaOverrides final : public GpuOverrides {
             binary,
             source};
   }
+
+  // nvcc includes <cmath> in every file. Its Bessel functions and their like take a tenth of a kernel's compile time.
+  Command generated_kernel_flags() const override { return {"-D_GLIBCXX_BITS_SPECFUN_H"}; }
 };
 
 }  // namespace
