@@ -27,6 +27,8 @@ class Executor {
   virtual std::vector<NodeId> needs_in_memory(const Graph& /*graph*/, NodeId /*id*/) const { return {}; }
   // The most neighbouring results that one element of fused elementwise work may use; 0 if none can be fused.
   virtual int epilogue_reach(const Node& /*node*/) const { return 0; }
+  // Whether it finishes the node with a sharing_epilogue.
+  virtual bool shares_epilogue(const Graph& /*graph*/, NodeId /*id*/) const { return false; }
   // Whether few_rows.h may take its products of very few rows.
   virtual bool leaves_few_rows() const { return false; }
 

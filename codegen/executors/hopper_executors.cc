@@ -2,6 +2,7 @@
 #include "codegen/kernels/attention/attention.h"
 #include "codegen/kernels/gemm/contraction.h"
 #include "codegen/kernels/gemm/gemm.h"
+#include "codegen/kernels/gemm/sharing_epilogue.h"
 #include "codegen/kernels/operands/chunks.h"
 #include "codegen/kernels/operands/copied_tiles.h"
 #include "codegen/kernels/operands/tensor_maps.h"
@@ -61,6 +62,9 @@ class HopperGemm : public HopperExecutor {
 
   int epilogue_reach(const Node& node) const override {
     return provably_divisible(node.shape.back(), 8 * (node.is<op::Conv>() ? node.as<op::Conv>()->groups : 1)) ? 2 : 1;
+  }
+  bool shares_epilogue(const Graph& graph, NodeId id) const override {
+    return can_share_epilogue(contraction_of(graph, id));
   }
   bool leaves_few_rows() const override { return true; }
   void lower(const Lowering& lowering, const Group& group) const override { generate_hopper_gemm(lowering, group); }

@@ -1,46 +1,18 @@
-// Packing, rounding and unpacking on the CPU, a row at a time so that no weight is ever widened whole.
+// Packing, rounding and unpacking on the CPU.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 #include <span>
 
 #include "codegen/graph/evaluate.h"
 #include "codegen/graph/packed.h"
+#include "codegen/graph/tensor_rows.h"
 #include "codegen/support/error.h"
 
 namespace ingot {
 namespace {
 
-using Floats = std::vector<float>;
 using ingot_device::nibble_of;
-
-std::string_view bytes_of_row(const Tensor& x, size_t row) {
-  const auto length = static_cast<size_t>(x.shape.back() * byte_size(x.dtype));
-  return x.bytes.view().substr(row * length, length);
-}
-
-Floats floats_of_row(const Tensor& x, size_t row) {
-  const size_t length = bytes_of_row(x, row).size();
-  const Bytes wide = evaluate_cast({x.dtype, {x.shape.back()}, x.bytes.slice(row * length, length)}, DType::kF32).bytes;
-  Floats values(wide.size() / sizeof(float));
-  std::memcpy(values.data(), wide.data(), wide.size());
-  return values;
-}
-
-void write_floats(char* to, const Floats& values, DType dtype) {
-  std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
-  std::ranges::copy(evaluate_cast({DType::kF32, {std::ssize(values)}, Bytes(std::move(bytes))}, dtype).bytes.view(),
-                    to);
-}
-
-// Calls write(row, bytes), which start as zeros.
-Tensor by_rows(DType dtype, const std::vector<int64_t>& shape, const std::function<void(size_t, char*)>& write) {
-  std::string bytes(element_count(shape) * byte_size(dtype), '\0');
-  const auto length = static_cast<size_t>(shape.back() * byte_size(dtype));
-  for (size_t row = 0; row * length < bytes.size(); ++row) write(row, bytes.data() + row * length);
-  return {dtype, shape, Bytes(std::move(bytes))};
-}
 
 void split_row(std::string_view bytes, char* to) {
   for (const unsigned char byte : bytes) {
@@ -137,6 +109,7 @@ Tensor evaluate_coding(const op::Coding& how, const std::vector<Tensor>& inputs,
     return {dtype, shape, inputs[0].bytes};
   }
   if (how.kind == kOrder) return order_of(integers_of(inputs[0]), how.group);
+  if (how.folds()) return evaluate_folding(how.kind, inputs, dtype, shape);
   if (how.kind >= kScales)
     return by_rows(dtype, shape, [&](size_t row, char* to) { round_row(how, inputs, dtype, row, to); });
   const Tensor bytes = evaluate_cast(inputs[0], DType::kU8);

@@ -145,17 +145,22 @@ struct Packed {
 // Work along a weight's last axis that is only ever done at compile time.
 struct Coding {
   enum Kind : uint8_t {
-    kBytes,   // The bytes of wider elements.
-    kSplit,   // A byte for each nibble, the low one first.
-    kJoin,    // Codes of 4 bits, into the layout of codes.h.
-    kOrder,   // The positions that sort keys, stably. With a group, so many must have each key from 0 on.
-    kSort,    // Into such an order, which is the second input.
-    kScales,  // These three round a float weight. The second also takes the scales, and the third the zeros too.
+    kBytes,    // The bytes of wider elements.
+    kSplit,    // A byte for each nibble, the low one first.
+    kJoin,     // Codes of 4 bits, into the layout of codes.h.
+    kOrder,    // The positions that sort keys, stably. With a group, so many must have each key from 0 on.
+    kSort,     // Into such an order, which is the second input.
+    kBound,    // A power of two that is over twice the largest magnitude.
+    kScaled,   // Each row times a vector, which is the second input.
+    kCentred,  // Likewise, less its own mean.
+    kDot,      // Likewise, summed.
+    kScales,   // These three round a float weight. The second also takes the scales, and the third the zeros too.
     kZeros,
     kCodes
   } kind;
   Code code = {};
   int64_t group = 0;
+  bool folds() const { return kind >= kBound && kind <= kDot; }
   bool operator==(const Coding&) const = default;
 };
 // One use of a user's plan, which is opaque. Its own value means nothing: each result is a Result that reads it.

@@ -69,6 +69,11 @@ std::optional<std::pair<DType, Shape>> coding_type(const op::Coding& how, const 
     return giving(has_bytes && order != nullptr && order->kind == kOrder && inputs[1]->shape == Shape{depth},
                   DType::kU8, depth);
   }
+  if (how.kind == kBound) return giving(inputs.size() == 1 && is_float(x.dtype), DType::kF32, 1);
+  if (how.folds()) {
+    const bool fits = inputs.size() == 2 && is_float(x.dtype) && inputs[1]->shape == Shape{depth};
+    return how.kind == kDot ? giving(fits, DType::kF32, 1) : giving(fits, x.dtype, depth);
+  }
   if (how.group < 1 || !is_float(x.dtype) || how.code == Code::kE2M1 || how.code == Code::kU8) return std::nullopt;
   const Expr groups = ceil_div(depth, how.group);
   const size_t count = how.kind == kScales ? 1 : (how.kind == kCodes && how.code == Code::kU4 ? 3 : 2);

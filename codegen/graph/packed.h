@@ -8,8 +8,8 @@
 
 namespace ingot {
 
-inline constexpr std::array<std::string_view, 8> kCodingNames = {"bytes", "split",  "join",  "order",
-                                                                 "sort",  "scales", "zeros", "codes"};
+inline constexpr std::array<std::string_view, 12> kCodingNames = {
+    "bytes", "split", "join", "order", "sort", "bound", "scaled", "centred", "dot", "scales", "zeros", "codes"};
 
 std::string_view name_of(Code code);
 Code parse_code(const std::string& name);
@@ -45,6 +45,8 @@ Value spelt_out(Value x);
 
 Tensor evaluate_coding(const op::Coding& how, const std::vector<Tensor>& inputs, DType dtype,
                        const std::vector<int64_t>& shape);
+Tensor evaluate_folding(op::Coding::Kind kind, const std::vector<Tensor>& inputs, DType dtype,
+                        const std::vector<int64_t>& shape);
 Tensor evaluate_packed(const op::Packed& how, const std::vector<Tensor>& inputs, DType dtype,
                        const std::vector<int64_t>& shape);
 

@@ -96,6 +96,18 @@ Narrowing agreed_on_states(const std::vector<NamedGraph>& entries, Narrowing nar
   return narrowing;
 }
 
+std::set<std::string> read_by_several(const std::vector<NamedGraph>& entries) {
+  std::set<std::string> read;
+  std::set<std::string> shared;
+  for (const auto& [entry, graph] : entries) {
+    for (const Node& node : graph.nodes) {
+      const auto* weight = node.as<op::Weight>();
+      if (weight != nullptr && !read.insert(weight->name).second) shared.insert(weight->name);
+    }
+  }
+  return shared;
+}
+
 // Adds an entry's transforms to all of them. A weight that is made in the same way again is stored once.
 Graph with_shared_weights(const Prepared& entry, const std::string& name, Graph& all) {
   std::vector<NodeId> ids;
@@ -135,10 +147,11 @@ PreparedEntries prepare_entries(std::vector<NamedGraph> entries, std::optional<N
   for (size_t i = 0; i < entries.size(); ++i)
     entries[i].graph = recognize_packing(recognize_attention(store.adopted(entries[i].graph, names[i])));
   if (narrowing) narrowing = agreed_on_states(entries, *narrowing);
+  const std::set<std::string> shared = read_by_several(entries);
   PreparedEntries all;
   all.weights.stored = store.stored;
   for (NamedGraph& entry : entries) {
-    const Prepared own = prepare(std::move(entry.graph), narrowing, quantizing);
+    const Prepared own = prepare(std::move(entry.graph), narrowing, quantizing, shared);
     all.models.push_back({entry.name, with_shared_weights(own, entry.name, all.weights)});
     all.kept_float.insert(all.kept_float.end(), own.kept_float.begin(), own.kept_float.end());
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "codegen/graph/graph.h"
@@ -27,9 +28,9 @@ struct Quantizing {
   std::vector<std::string> exempt = {};  // As Narrowing's.
 };
 
-// The whole pipeline, in order.
+// The whole pipeline, in order. `shared` names the stored tensors that other entries read too.
 Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing,
-                 const std::optional<Quantizing>& quantizing = {});
+                 const std::optional<Quantizing>& quantizing = {}, const std::set<std::string>& shared = {});
 
 struct NamedGraph {
   std::string name;
@@ -93,6 +94,9 @@ Graph merge_sibling_matmuls(const Graph& graph);
 
 // Brings the pairs of a rotary embedding side by side, so that it can run in the epilogue of their product.
 Graph pair_rotations(const Graph& graph);
+
+// Moves a norm between two products into the second one's weights and epilogue, unless those are in `shared`.
+Graph fold_norms(const Graph& graph, const std::set<std::string>& shared);
 
 // Writes straight into a tensor where a model writes into a slice of it, as into one layer of a stacked cache.
 Graph flatten_nested_writes(const Graph& graph);

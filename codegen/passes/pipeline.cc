@@ -2,7 +2,8 @@
 
 namespace ingot {
 
-Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing, const std::optional<Quantizing>& quantizing) {
+Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing, const std::optional<Quantizing>& quantizing,
+                 const std::set<std::string>& shared) {
   std::vector<KeptFloat> kept;
   graph = recognize_attention(recognize_gelu(graph));
   graph = recognize_packing(graph);
@@ -14,6 +15,7 @@ Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing, const s
   if (quantizing) graph = quantize_weights(graph, *quantizing);
   graph = merge_sibling_matmuls(split_gates(graph));
   graph = pair_rotations(graph);
+  graph = fold_norms(graph, shared);
   graph = align_matmul_depth(graph);
   Prepared prepared = hoist_weights(unpack_for_other_readers(graph));
   prepared.kept_float = std::move(kept);

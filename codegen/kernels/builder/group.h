@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "codegen/graph/graph.h"
+#include "codegen/graph/moments.h"
 #include "codegen/kernels/builder/generated_launches.h"
 #include "codegen/kernels/builder/tuning.h"
 #include "codegen/plan/plan.h"
@@ -39,6 +39,14 @@ std::vector<NodeId> column_sums_of(const Graph& graph, const Group& group);
 // Where each node that is in memory lives.
 using Storage = std::map<NodeId, BufferId>;
 
+// One product's epilogue leaves the moments of these rows in a buffer, and another's makes the statistics from them.
+struct HandedMoments {
+  NodeId rows;
+  const Group* statistics;
+  BufferId buffer;
+  std::vector<NodeId> read_later = {};  // Those of the statistics that the second product must store.
+};
+
 // What every kernel generator works from and adds to.
 struct Lowering {
   const Graph& graph;
@@ -48,6 +56,8 @@ struct Lowering {
   GeneratedLaunches& launches;
   // The 16-bit values that no reader sees rounded. Every other one is rounded for all its readers.
   std::set<NodeId> unrounded = {};
+  // By the product.
+  std::map<NodeId, HandedMoments> gives_moments = {}, takes_moments = {};
 
   int64_t example(Expr size) const { return example_value(size, graph.sizes); }
 };

@@ -1,7 +1,6 @@
 #include "codegen/kernels/gemm/contraction.h"
 
 #include "codegen/graph/packed.h"
-#include "codegen/kernels/tile/epilogue.h"
 
 namespace ingot {
 namespace {
@@ -79,8 +78,7 @@ std::string groups_argument(KernelBuilder& builder, const Contraction& contracti
 }
 
 std::string epilogue_function(KernelBuilder& builder, const Group& group, const Contraction& contraction, int sums) {
-  return epilogue_function(builder, group, contraction.batches, contraction.rows, contraction.columns, sums,
-                           contraction.batches_share_rows);
+  return epilogue_function(builder, group, contraction.results(sums));
 }
 
 }  // namespace ingot

@@ -4,6 +4,7 @@
 
 #include "codegen/kernels/builder/kernel_builder.h"
 #include "codegen/kernels/operands/operand.h"
+#include "codegen/kernels/tile/epilogue.h"
 
 namespace ingot {
 
@@ -36,6 +37,7 @@ struct Contraction {
   Expr flops() const { return 2 * batches * rows * columns * depth; }
   // The columns that one call of a tensor-core kernel's epilogue takes.
   int lanes() const { return provably_divisible(columns, 8) ? 8 : 1; }
+  EpilogueResults results(int sums) const { return {batches, rows, columns, sums, batches_share_rows}; }
 };
 
 // Of a Matmul, a GroupedMatmul or a Conv.

@@ -56,7 +56,7 @@ class DepthwiseKernel {
     write_reader("read_filter", taps_, &DepthwiseKernel::read_filter);
     write_reader("read_image", (pixels_ - 1) * conv_.stride.back() + taps_, &DepthwiseKernel::read_image);
     out.line("const auto epilogue = {};",
-             epilogue_function(builder_, group_, element_count(lines_), width_, node_.shape.back(), lanes_));
+             epilogue_function(builder_, group_, {element_count(lines_), width_, node_.shape.back(), lanes_}));
     out.line("let_next_kernel_start();\nwait_for_earlier_kernels();");
     out.line("{} totals[{}][{}] = {{}};", sum_type(), pixels_, lanes_);
     out.line("add_depthwise_window<{}, {}, {}>(totals, read_filter, read_image);", stretches_, taps_,

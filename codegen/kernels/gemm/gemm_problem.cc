@@ -72,7 +72,8 @@ std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& gr
                         fmt::format("{} {} batch={} m={} n={} k={} epilogue={}{}", family,
                                     lowering.graph[group.anchor.value_or(0)].dtype, usual(contraction.batches), rows,
                                     usual(contraction.columns), usual(steps) * step_depth, group.members.size(),
-                                    kind_of(lowering.graph, contraction))});
+                                    kind_of(lowering.graph, contraction)),
+                        contraction.lanes() > 1});
     if (contraction.ends) {
       GemmProblem& problem = problems.back();
       problem.batches = std::clamp<int64_t>(rows, 1, contraction.groups);

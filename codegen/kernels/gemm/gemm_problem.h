@@ -14,6 +14,7 @@ struct GemmProblem {
   int64_t most_rows;    // At any size that the launch serves.
   int64_t least_steps;  // Likewise.
   std::string name;     // As a tuning file has it.
+  bool has_aligned_rows = true;
 };
 
 // Where there may be many rows, only large weights gain from a kernel of its own for very few.

@@ -1,6 +1,7 @@
 #include "codegen/kernels/builder/config_text.h"
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/gemm/hopper_gemm_config.h"
+#include "codegen/kernels/gemm/sharing_epilogue.h"
 #include "codegen/kernels/operands/copied_tiles.h"
 #include "codegen/kernels/operands/packed_rows.h"
 
@@ -57,7 +58,7 @@ class HopperContraction {
                        static_cast<double>(halo) / static_cast<double>(width)};
   }
 
-  std::string config_declaration(const GemmConfig& config) const {
+  std::string config_declaration(const GemmConfig& config, int fetched_bytes) const {
     const Graph& graph = lowering_.graph;
     return config_struct(element_, {{"kTileM", config.tile_m},
                                     {"kTileN", config.tile_n},
@@ -72,12 +73,20 @@ class HopperContraction {
                                     {"kMulticast", config.multicast},
                                     {"kKeepsIntegers", summing() == Summing::kExactIntegers},
                                     {"kLanes", contraction_.lanes()},
+                                    {"kFetchedBytes", fetched_bytes},
                                     {"kWeightsInB", graph[tile_holder(graph, contraction_.b)].is<op::Weight>()},
+                                    {"kSmallB", config.has_small_b},
                                     {"kMovesRegisters", config.moves_registers()},
                                     {"kSharedBytes", config.shared_bytes}});
   }
 
-  std::string epilogue(KernelBuilder& builder) const {
+  EpilogueText epilogue(KernelBuilder& builder) const {
+    constexpr int kScalesAndResidual = 64;
+    if (can_share_epilogue(contraction_)) return sharing_epilogue(builder, group_, contraction_);
+    return {fmt::format("sharing_nothing({})", whole_epilogue(builder)), kScalesAndResidual};
+  }
+
+  std::string whole_epilogue(KernelBuilder& builder) const {
     std::string plain = epilogue_function(builder, group_, contraction_, contraction_.lanes());
     if (!contraction_.bytes) return plain;
     if (summing() == Summing::kExactIntegers) return fmt::format("on_integers<{}>({})", contraction_.lanes(), plain);
@@ -113,27 +122,29 @@ class HopperContraction {
     KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
     const std::string a = tile_reader(builder, contraction_.a, {config.rows_a, depth, config.shared_taps});
     const std::string b =
-        tile_reader(builder, contraction_.b, {config.tile_n / config.multicast, depth, config.shared_taps});
-    CodeWriter& out = builder.body();
-    out.line("const auto epilogue = {};", epilogue(builder));
-    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);",
-             join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b);
+        tile_reader(builder, contraction_.b,
+                    {config.tile_n, depth, config.shared_taps, {{contraction_.lanes(), config.multicast}}});
     const std::optional<BufferId> streams = weights_buffer(lowering_, tile_holder(lowering_.graph, contraction_.b));
-    builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
-                        .header = "hopper_gemm.cuh",
-                        .threads = config.threads(),
-                        .blocks = cluster_count(tiled, config) * config.cluster(),
-                        .condition = condition,
-                        .cluster = config.cluster(),
-                        .shared_bytes = config.keeps_apart && streams
-                                            ? lowering_.plan.target.shared_bytes_apart(config.shared_bytes)
-                                            : config.shared_bytes,
-                        .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
-                        .declarations = config_declaration(config),
-                        .flops = contraction_.flops(),
-                        .arithmetic = tensor_arithmetic(element_),
-                        .problem = problem,
-                        .streams = streams});
+    const EpilogueText finish = epilogue(builder);
+    CodeWriter& out = builder.body();
+    out.line("const auto epilogue = {};", finish.text);
+    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue, {});",
+             join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b,
+             streams && config.shares_multiprocessor ? builder.next_weights() : "Span{}");
+    builder.add_launch(
+        {.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
+         .header = "hopper_gemm.cuh",
+         .threads = config.threads(),
+         .blocks = cluster_count(tiled, config) * config.cluster(),
+         .condition = condition,
+         .cluster = config.cluster(),
+         .shared_bytes = config.keeps_apart && streams ? lowering_.plan.target.shared_bytes_apart(config.shared_bytes) : config.shared_bytes,
+         .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
+         .declarations = config_declaration(config, finish.fetched_bytes),
+         .flops = contraction_.flops(),
+         .arithmetic = tensor_arithmetic(element_),
+         .problem = problem,
+         .streams = streams});
   }
 
   const Lowering& lowering_;

@@ -18,25 +18,27 @@ int64_t tile_count(const GemmProblem& problem, const GemmConfig& config) {
 // Gives the ring all the shared memory that is left. The kernel asserts that the sum is enough.
 bool fit_stages(GemmConfig& config, const GemmProblem& problem, int halo, const Target& target) {
   constexpr int kMostStages = 16;
-  constexpr int kAlignmentAndBarriers = 1024 + 512;
+  constexpr int kBarrierBytes = 512;
   config.rows_a =
       config.tile_m == 64 ? static_cast<int>(std::min<int64_t>(64, ceil_div(problem.most_rows, 8) * 8)) : config.tile_m;
   if (config.shared_taps > 1) config.rows_a = static_cast<int>(ceil_div(config.tile_m + halo, 8) * 8);
   const int units = config.tile_m / (config.ping_pong ? 1 : config.groups) / 32 * (config.tile_n / 32);
-  const int staging = 4 * config.groups * 1024 *
-                      (config.split_k > 1 ? static_cast<int>(ceil_div(units, config.split_k)) * config.split_k : 2);
+  const int staged_units = config.split_k > 1 ? static_cast<int>(ceil_div(units, config.split_k)) * config.split_k
+                                              : (problem.has_aligned_rows ? 0 : 2);
   const int stage_bytes = (config.rows_a + config.shared_taps * config.tile_n) * 128;
+  // An instruction reads 64 rows of A, however few are copied.
+  const int staging = std::max(4 * config.groups * 1024 * staged_units, config.tile_m * 128 - stage_bytes);
   const int64_t budget = target.shared_bytes_each(config.shares_multiprocessor ? 2 : 1);
-  const int64_t fitting = (budget - staging - kAlignmentAndBarriers) / stage_bytes;
+  const int64_t fitting = (budget - staging - kBarrierBytes) / stage_bytes;
   const bool one_tile_each = tile_count(problem, config) <= target.multiprocessors || config.split_k > 1;
   const int64_t useful = one_tile_each ? std::max<int64_t>(ceil_div(problem.steps, config.split_k), 2) : kMostStages;
   config.stages = static_cast<int>(std::min<int64_t>({fitting, useful, kMostStages}));
-  constexpr int64_t kLongRun = 8;
-  const bool is_small = problem.columns * problem.steps * 128 <= 8 << 20;
-  config.keeps_apart = config.split_k > 1 && problem.steps >= kLongRun * config.split_k && is_small &&
-                       problem.rows > 16 &&
+  config.has_small_b = problem.columns * problem.steps * config.shared_taps * 128 <= 8 << 20;
+  constexpr int64_t kLongRunBytes = 150 << 10;
+  const bool is_long = config.split_k > 1 || problem.steps * stage_bytes >= kLongRunBytes;
+  config.keeps_apart = config.shares_multiprocessor && is_long && config.has_small_b && problem.rows > 16 &&
                        tile_count(problem, config) * config.split_k <= target.multiprocessors_for(config.cluster());
-  config.shared_bytes = config.stages * stage_bytes + staging + kAlignmentAndBarriers;
+  config.shared_bytes = config.stages * stage_bytes + staging + kBarrierBytes;
   return fitting >= 3;
 }
 
@@ -108,10 +110,10 @@ std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::o
     }
   }
   for (const int multicast : {1, 2}) {
-    for (const int tile_n : {64, 96, 128, 192, 256}) {
+    for (const int tile_n : {64, 96, 128, 160, 192, 256}) {
       if (tile_n > 64) all.push_back({128, tile_n, 2, false, 1, multicast});
       if (tile_n <= 128) all.push_back({128, tile_n, 2, true, 1, multicast});
-      if (tile_n >= 128) all.push_back({64, tile_n, 2, true, 1, multicast});
+      if (tile_n >= 128 && tile_n != 160) all.push_back({64, tile_n, 2, true, 1, multicast});
       if (tile_n == 64 || tile_n == 128) all.push_back({256, tile_n, 2, false, 1, multicast});
     }
   }

@@ -21,6 +21,8 @@ struct GemmConfig {
   int rows_a = 0;
   int stages = 0;
   int shared_bytes = 0;
+  // All of B takes only a small part of L2.
+  bool has_small_b = false;
   // Its blocks are few and long, and two on one multiprocessor would hold up all the others.
   bool keeps_apart = false;
 

@@ -19,6 +19,18 @@ StridedSource source_of(const Graph& graph, const operand::Filters& filters) {
   return dense_source(graph, filters.node);
 }
 
+// wgmma gives a lane two of each 8 columns, so row 8a + 2b + c of a tile lands where the order [b, a, c] puts it.
+argument::TensorMap dealt(argument::TensorMap map, TileStep::Dealing dealing) {
+  const Expr stride = map.strides[0];
+  const int pair = dealing.lanes == 8 ? 2 : 1;
+  const int pairs = dealing.lanes / pair;
+  map.sizes = {map.sizes[0], pair, floor_div(map.sizes[1], dealing.lanes), pairs, map.sizes[2]};
+  map.strides = {stride, stride * dealing.lanes, stride * pair, map.strides[1]};
+  map.box = {map.box[0], pair, map.box[1] / dealing.lanes, pairs, 1};
+  map.box[pairs > 1 ? 3 : 2] /= dealing.blocks;
+  return map;
+}
+
 class ReaderWriter {
  public:
   ReaderWriter(KernelBuilder& builder, const TileStep& step)
@@ -76,14 +88,15 @@ class ReaderWriter {
                   const std::optional<argument::TensorMap::Windows>& windows = {}) const {
     const DType dtype = graph_[source.node].dtype;
     const int row = kRowBytes / byte_size(dtype);
-    return builder_.tensor_map({.buffer = builder_.lowering().storage.at(source.node),
-                                .start = source.layout.start,
-                                .sizes = sizes,
-                                .strides = strides,
-                                .box = windows ? std::vector{row} : std::vector{row, step_.rows, 1},
-                                .swizzle_bytes = kRowBytes,
-                                .windows = windows,
-                                .rounds_to_tf32 = dtype == DType::kF32});
+    const argument::TensorMap plain{.buffer = builder_.lowering().storage.at(source.node),
+                                    .start = source.layout.start,
+                                    .sizes = sizes,
+                                    .strides = strides,
+                                    .box = windows ? std::vector{row} : std::vector{row, step_.rows, 1},
+                                    .swizzle_bytes = kRowBytes,
+                                    .windows = windows,
+                                    .rounds_to_tf32 = dtype == DType::kF32};
+    return builder_.tensor_map(step_.dealing ? dealt(plain, *step_.dealing) : plain);
   }
 
   KernelBuilder& builder_;

@@ -15,6 +15,12 @@ struct TileStep {
   int depth;  // In elements. The copies always take 128 bytes.
   // Neighbouring taps on the last axis that share one copy of the windows, which then runs through the padding too.
   int shared_taps = 1;
+
+  // For hopper_gemm.cuh's B: the neighbouring rows that go to one lane, and the blocks that each copy a part of a tile.
+  struct Dealing {
+    int lanes, blocks;
+  };
+  std::optional<Dealing> dealing = {};
 };
 
 std::string tile_reader(KernelBuilder& builder, const ContractionOperand& operand, const TileStep& step);

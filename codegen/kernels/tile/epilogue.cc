@@ -2,17 +2,18 @@
 
 namespace ingot {
 
-std::string epilogue_function(KernelBuilder& builder, const Group& group, Expr batches, Expr rows, Expr columns,
-                              int sums, bool batches_share_rows) {
-  const Lowering& lowering = builder.lowering();
-  const NodeId anchor = group.anchor.value_or(0);
-  const int lanes = sums / group.anchor_step;
-  TileWriter tile(builder, {.lanes = lanes, .quick_math = stores_only_halves(lowering, group)});
+Expr declare_position(TileWriter& tile, const Group& group, const EpilogueResults& results) {
+  const auto& [batches, rows, columns, sums, batches_share_rows] = results;
   const Expr batch = tile.variable("batch", batches);
   const Expr m = tile.variable("m", rows);
   const Expr row = batches_share_rows ? m * batches + batch : batch * rows + m;
   const Expr pack = tile.declare("pack", DType::kI64, fmt::format("n / {}", sums), floor_div(columns, sums));
-  const Expr position = row * floor_div(columns, group.anchor_step) + pack * lanes + tile.lane();
+  return row * floor_div(columns, group.anchor_step) + pack * (sums / group.anchor_step) + tile.lane();
+}
+
+void write_epilogue(TileWriter& tile, const Group& group, Expr position) {
+  const Lowering& lowering = tile.builder().lowering();
+  const NodeId anchor = group.anchor.value_or(0);
   tile.set_anchor(anchor, "sums", group.anchor_step);
   if (lowering.storage.contains(anchor)) {
     tile.store(lowering.storage.at(anchor), position, 1,
@@ -20,15 +21,26 @@ std::string epilogue_function(KernelBuilder& builder, const Group& group, Expr b
   }
   for (const NodeId member : group.members) tile.add_member(member, position, 1);
   for (const NodeId member : group.members) tile.store_member(member, 1);
+}
 
+std::string epilogue_text(TileWriter& tile, const Group& group, int sums, const std::vector<std::string>& shared) {
+  const DType type = compute_type(tile.builder().lowering().graph[group.anchor.value_or(0)].dtype);
   CodeWriter out;
   out.open("[=]([[maybe_unused]] Index batch, [[maybe_unused]] Index m, Index n)");
   for (const auto section : {TileWriter::kSetUp, TileWriter::kWeightLoads, TileWriter::kLoads})
     out.lines(tile.code(section));
-  out.open("return [=](const {} (&sums)[{}])", info(compute_type(lowering.graph[anchor].dtype)).kernel_type, sums);
+  out.open("return [=](const {} (&sums)[{}]{})", info(type).kernel_type, sums,
+           join(shared, "", [](const std::string& name) { return ", const auto& " + name; }));
   out.lines(tile.code(TileWriter::kBody));
   out.close(";");
   return out.text() + "}";
+}
+
+std::string epilogue_function(KernelBuilder& builder, const Group& group, const EpilogueResults& results) {
+  TileWriter tile(builder, {.lanes = results.sums / group.anchor_step,
+                            .quick_math = stores_only_halves(builder.lowering(), group)});
+  write_epilogue(tile, group, declare_position(tile, group, results));
+  return epilogue_text(tile, group, results.sums);
 }
 
 }  // namespace ingot

@@ -128,6 +128,9 @@ TileWriter::Operand TileWriter::value(NodeId id, const Index& index, Expr predic
   }
   if (id == anchor_) return rounded(id, anchor_value(index));
   if (members_.contains(id)) return rounded(id, member_value(id));
+  if (options_.supplies && predicate == 1 && std::ranges::all_of(index, [&](Expr e) { return is_known_early(e); })) {
+    if (const std::optional<Operand> given = options_.supplies(id, index)) return *given;
+  }
   const Storage& storage = builder_.lowering().storage;
   if (const auto buffer = storage.find(id); buffer != storage.end())
     return load(buffer->second, flatten(index, node.shape), predicate);

@@ -46,6 +46,8 @@ class TileWriter {
     std::string loop_variable = {};
     // May give the value of a load whose address is known up front, in place of that load.
     std::function<std::optional<Operand>(const Load&)> stands_in = {};
+    // Likewise for a node that is read unconditionally, at an index that is known up front.
+    std::function<std::optional<Operand>(NodeId, const Index&)> supplies = {};
   };
 
   TileWriter(KernelBuilder& builder, Options options);

@@ -17,10 +17,11 @@ INGOT_DEVICE uint32_t shared_address(const void* pointer) {
 // Swizzled tiles repeat every 1024 bytes, and must start on such a boundary.
 constexpr int kTileAlignment = 1024;
 
-INGOT_DEVICE uint32_t aligned_dynamic_shared() {
-  extern __shared__ char dynamic_shared[];
-  return (shared_address(dynamic_shared) + kTileAlignment - 1) & ~uint32_t{kTileAlignment - 1};
+INGOT_DEVICE char* aligned_dynamic_memory() {
+  extern __shared__ __align__(kTileAlignment) char aligned_memory[];
+  return aligned_memory;
 }
+INGOT_DEVICE uint32_t aligned_dynamic_shared() { return shared_address(aligned_dynamic_memory()); }
 
 INGOT_DEVICE bool elect_one() {
   uint32_t chosen;
@@ -90,6 +91,14 @@ INGOT_DEVICE float2 load_shared_pair(uint32_t from) {
   return value;
 }
 
+INGOT_DEVICE Pack<float, 4> load_shared_four(uint32_t from) {
+  Pack<float, 4> four;
+  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(four.at[0]), "=f"(four.at[1]), "=f"(four.at[2]), "=f"(four.at[3])
+               : "r"(from));
+  return four;
+}
+
 INGOT_DEVICE float load_shared(uint32_t from) {
   float value;
   asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(from));
@@ -137,19 +146,34 @@ INGOT_DEVICE void copy_box(uint32_t to, Barrier landed, const TensorMap& map, in
       : "memory");
 }
 
-// To the same place and barrier in each block whose bit is set.
-INGOT_DEVICE void multicast_box(uint32_t to, Barrier landed, const TensorMap& map, int x, int y, int z,
-                                uint16_t blocks) {
+// Where a box of five axes starts.
+struct BoxCorner {
+  int at[5];
+};
+
+#define INGOT_CORNER "r"(corner.at[0]), "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4])
+
+INGOT_DEVICE void copy_box_as(uint64_t policy, uint32_t to, Barrier landed, const TensorMap& map, BoxCorner corner) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-      " [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
-      "l"(&map), "r"(landed.address), "r"(x), "r"(y), "r"(z), "h"(blocks)
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;" ::"r"(to),
+      "l"(&map), "r"(landed.address), "l"(policy), INGOT_CORNER
       : "memory");
 }
 
-INGOT_DEVICE void prefetch_box(const TensorMap& map, int x, int y, int z) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(x), "r"(y), "r"(z));
+// To the same place and barrier in each block whose bit is set.
+INGOT_DEVICE void multicast_box(uint32_t to, Barrier landed, const TensorMap& map, BoxCorner corner, uint16_t blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;" ::"r"(to),
+      "l"(&map), "r"(landed.address), "h"(blocks), INGOT_CORNER
+      : "memory");
 }
+
+INGOT_DEVICE void prefetch_box(const TensorMap& map, BoxCorner corner) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(&map), INGOT_CORNER);
+}
+#undef INGOT_CORNER
 
 #define INGOT_COPY_WINDOWS(RANK, CORNER, TAP, ...)                                   \
   asm volatile("cp.async.bulk.tensor." RANK                                          \

@@ -112,13 +112,13 @@ class HopperAttention : Config {
       cluster_arrive();
       cluster_wait();
     }
-    wait_for_earlier_kernels();
-    let_next_kernel_start();
     if (warp >= kWarps) {
       if constexpr (Config::kMovesRegisters) give_up_registers<kGroups == 3 ? 32 : (kSpans ? 56 : 40)>();
       if (warp == kWarps && (kSpans || elect_one())) produce(maps, reads);
     } else {
       if constexpr (Config::kMovesRegisters) take_registers<kGroups == 3 ? 160 : (kSpans ? 224 : 232)>();
+      wait_for_earlier_kernels();
+      let_next_kernel_start();
       consume(warp, reads, out);
     }
   }
@@ -204,6 +204,9 @@ class HopperAttention : Config {
   INGOT_DEVICE void produce(AttentionMaps maps, Reads reads) const {
     Ring<kSlots> ring;
     for_each_work([&](Work work) {
+      // Here, so that finding the first work is done by then.
+      wait_for_earlier_kernels();
+      let_next_kernel_start();
       KeySpan span = all_keys();
       if constexpr (kSpans)
         span = reads.template of_tile<kQueries>(work.batch, work.head, work.first_query, sizes_.queries);

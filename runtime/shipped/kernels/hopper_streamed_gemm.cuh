@@ -12,10 +12,7 @@ struct BoxedPieces {
   const TensorMap& map;
   uint32_t barriers = 0;
 
-  static INGOT_DEVICE char* memory() {
-    extern __shared__ __align__(kTileAlignment) char aligned_memory[];
-    return aligned_memory;
-  }
+  static INGOT_DEVICE char* memory() { return aligned_dynamic_memory(); }
 
   INGOT_DEVICE void open(char* room, int stages) {
     barriers = shared_address(room);

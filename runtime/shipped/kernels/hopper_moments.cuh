@@ -1,0 +1,56 @@
+// A norm's statistics, handed from the product that makes its rows to the one that reads them, with no kernel between.
+// They lie in memory by [run of 32 columns, row]. The four lanes of a quad share a row.
+#pragma once
+
+#include "tile.h"
+
+namespace ingot_device {
+
+struct alignas(8) RowMoments {
+  float sum;
+  float spread;  // The sum of the squared distances from the mean.
+
+  INGOT_DEVICE float squares(int count) const { return spread + sum * (sum / static_cast<float>(count)); }
+};
+
+INGOT_DEVICE RowMoments moments_of(const float (&x)[8]) {
+  RowMoments own{((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7])), 0};
+  INGOT_EACH (i, 8) own.spread += (x[i] - own.sum / 8) * (x[i] - own.sum / 8);
+  return own;
+}
+
+INGOT_DEVICE float quad_sum(float value) {
+  value += __shfl_xor_sync(~0U, value, 1);
+  return value + __shfl_xor_sync(~0U, value, 2);
+}
+
+// From each lane's 8 columns to the quad's run.
+INGOT_DEVICE RowMoments moments_of_run(RowMoments own) {
+  const float sum = quad_sum(own.sum);
+  const float offset = own.sum - sum / 4;
+  return {sum, quad_sum(own.spread + offset * (offset / 8))};
+}
+
+// Starts a lane's loads, and gives a function that joins the quad's into the whole row's.
+template <int Width>
+INGOT_DEVICE auto load_moments(const float* stored, int rows, int row) {
+  constexpr int kRuns = Width / 32;
+  constexpr int kEach = (kRuns + 3) / 4;
+  const int first = static_cast<int>(threadIdx.x % 4);
+  const auto exists = [=](int i) { return 4 * i + 3 < kRuns || 4 * i + first < kRuns; };
+  const RowMoments* from = reinterpret_cast<const RowMoments*>(stored) + i64{first} * rows + row;
+  RowMoments runs[kEach];
+  INGOT_EACH (i, kEach) runs[i] = exists(i) ? from[i64{4} * i * rows] : RowMoments{};
+  return [=] {
+    RowMoments all{};
+    INGOT_EACH (i, kEach) all.sum += runs[i].sum;
+    all.sum = quad_sum(all.sum);
+    INGOT_EACH (i, kEach) {
+      const float offset = exists(i) ? runs[i].sum - all.sum * (1.0F / kRuns) : 0;
+      all.spread += runs[i].spread + offset * (offset / 32);
+    }
+    return RowMoments{all.sum, quad_sum(all.spread)};
+  };
+}
+
+}  // namespace ingot_device
