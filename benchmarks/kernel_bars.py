@@ -1,5 +1,6 @@
 """Reduces the timings of kernel_speed.py to one figure for each bar that the kernels are held to."""
 
+import math
 import re
 from collections.abc import Callable
 
@@ -13,6 +14,23 @@ def copy_share(row: Results) -> float:
 def speed(row: Results, peer: str | None = None) -> float:
     """Against that peer, or else the best."""
     return float((row["peers"][peer] if peer else min(row["peers"].values())) / row["ingot"])
+
+
+def quack_speed(row: Results) -> float:
+    return float(row["quack"]["time"] / row["ingot"])
+
+
+def quack_speeds(rows: list[Results]) -> list[float]:
+    """Leaves out the cases that quack cannot run."""
+    return [quack_speed(row) for row in rows if "time" in row["quack"]] or [math.nan]
+
+
+def mean_against_quack(rows: list[Results]) -> float:
+    return geometric_mean(quack_speeds(rows))
+
+
+def lowest_against_quack(rows: list[Results]) -> float:
+    return min(quack_speeds(rows))
 
 
 def summed_speed(rows: list[Results]) -> float:
@@ -52,6 +70,10 @@ BARS: list[tuple[str, str, str, Callable[[list[Results]], float], float]] = [
         lowest_against_compile,
         1,
     ),
+    ("rows forward, geometric mean against quack", "rows_forward: .*", "quack", mean_against_quack, 1),
+    ("rows forward, lowest against quack", "rows_forward: .*", "quack", lowest_against_quack, 0.95),
+    ("rows backward, geometric mean against quack", "rows_backward: .*", "quack", mean_against_quack, 1),
+    ("rows backward, lowest against quack", "rows_backward: .*", "quack", lowest_against_quack, 0.95),
     ("GEMM, geometric mean against cuBLAS", "gemm: .*", "peers", mean_speed, 1),
     ("GEMM, lowest against cuBLAS", "gemm: .*", "peers", lowest_speed, 0.85),
     ("attention, geometric mean against SDPA", "attention: .*", "peers", mean_speed, 0.9),

@@ -2,8 +2,10 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,6 +26,10 @@ class Case:
     # Which inputs are cut along their first axis, so that the float64 check fits in memory.
     batched: tuple[int, ...] = ()
     occurrences: int = 1
+
+
+def case_folder(work: Path, name: str) -> Path:
+    return work / re.sub(r"\W+", "_", name)
 
 
 def random(dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[Tensor]:
@@ -140,16 +146,32 @@ ROW_FUNCTIONS: dict[str, dict[str, tuple[Function, str]]] = {
 }
 
 
-def row_cases(direction: str, few_rows: bool) -> Iterator[Case]:
+@dataclass
+class RowProblem:
+    direction: str
+    operator: str
+    dtype: torch.dtype
+    rows: int
+    width: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.operator} {SHORT_NAMES[self.dtype]} {self.width}"
+
+
+def row_problems(direction: str) -> Iterator[RowProblem]:
     widths = (256, 384, 1024, 4096, 8192, 32768, 50257, 131072, 262144)
-    for (name, (function, kinds)), dtype, width in itertools.product(
-        ROW_FUNCTIONS[direction].items(), (torch.bfloat16, torch.float32), widths
-    ):
-        rows = 8 if few_rows else 2**30 // dtype.itemsize // width
+    for operator, dtype, width in itertools.product(ROW_FUNCTIONS[direction], (torch.bfloat16, torch.float32), widths):
+        yield RowProblem(direction, operator, dtype, 2**30 // dtype.itemsize // width, width)
+
+
+def row_cases(direction: str, few_rows: bool) -> Iterator[Case]:
+    for problem in row_problems(direction):
+        function, kinds = ROW_FUNCTIONS[direction][problem.operator]
         yield Case(
-            f"{name} {SHORT_NAMES[dtype]} {width}",
+            problem.name,
             function,
-            functools.partial(row_inputs, kinds, dtype, rows, width),
+            functools.partial(row_inputs, kinds, problem.dtype, 8 if few_rows else problem.rows, problem.width),
             {"eager": lambda f: f, "compile": functools.partial(torch.compile, dynamic=False)},
         )
 

@@ -14,8 +14,8 @@ import ingot
 import torch
 from alternatives import Alternatives, compare_with_tuned, compile_alternatives
 from bundles import compile_module
-from kernel_bars import copy_share, print_bars, speed
-from kernel_cases import FAMILIES, Case, Function
+from kernel_bars import copy_share, print_bars, quack_speed, speed
+from kernel_cases import FAMILIES, Case, Function, case_folder
 from measure import (
     Job,
     Results,
@@ -28,6 +28,7 @@ from measure import (
     run_jobs,
     time_in_graph,
 )
+from quack_peer import compile_quack, quack_calls
 from torch import Tensor
 
 ROTATED_BYTES = 128 * 2**20
@@ -41,10 +42,6 @@ class Wrapper(torch.nn.Module):
 
     def forward(self, *inputs: Tensor) -> Any:
         return self.function(*inputs)
-
-
-def case_folder(work: Path, name: str) -> Path:
-    return work / re.sub(r"\W+", "_", name)
 
 
 def as_list(result: Any) -> list[Tensor]:
@@ -67,7 +64,20 @@ def checker(case: Case, inputs: list[Tensor], own: list[Tensor]) -> Callable[[li
     return check
 
 
-def time_case(case: Case, bundle: Path, peers: dict[str, Function], alternatives: Alternatives | None) -> Results:
+def time_quack(bundle: Path | str, sets: list[list[Tensor]], check: Callable[[list[Tensor]], None]) -> Results:
+    if isinstance(bundle, str):
+        return {"missing": bundle}
+    calls = [functools.partial(call, given) for call, given in zip(quack_calls(bundle, len(sets)), sets, strict=True)]
+    try:
+        check(calls[0]())
+    except (ArithmeticError, ingot.Error) as error:
+        return {"missing": str(error)}
+    return {"time": time_in_graph(calls)}
+
+
+def time_case(
+    case: Case, bundle: Path, peers: dict[str, Function], alternatives: Alternatives | None, quack: Path | str | None
+) -> Results:
     inputs = case.make_inputs()
     own = as_list(case.function(*inputs))
     check = checker(case, inputs, own)
@@ -92,12 +102,20 @@ def time_case(case: Case, bundle: Path, peers: dict[str, Function], alternatives
     row["peers"] = {
         name: time_in_graph([functools.partial(peer, *given) for given in sets]) for name, peer in peers.items()
     }
+    if quack is not None:
+        row["quack"] = time_quack(quack, sets, check)
     if alternatives is not None:
         row |= compare_with_tuned(row["ingot"], alternatives, check_and_time)
     return row
 
 
-def prepare(work: Path, cases: dict[str, Case], with_peers: bool, tune: bool) -> Callable[[], Results]:
+def has_quack(plans: Path | None, name: str) -> bool:
+    return plans is not None and case_folder(plans, name).exists()
+
+
+def prepare(
+    work: Path, cases: dict[str, Case], with_peers: bool, tune: bool, quack_plans: Path | None = None
+) -> Callable[[], Results]:
     torch._dynamo.config.recompile_limit = 1000
     torch.backends.cudnn.benchmark = True
     timers = {}
@@ -111,7 +129,10 @@ def prepare(work: Path, cases: dict[str, Case], with_peers: bool, tune: bool) ->
         del inputs
         torch.cuda.empty_cache()
         alternatives = compile_alternatives(folder) if tune else None
-        timers[name] = functools.partial(time_case, case, bundle, peers, alternatives)
+        quack = None
+        if quack_plans and has_quack(quack_plans, name):
+            quack = compile_quack(case_folder(quack_plans, name), folder / "quack")
+        timers[name] = functools.partial(time_case, case, bundle, peers, alternatives, quack)
 
     def time_all() -> Results:
         results: Results = {}
@@ -136,6 +157,23 @@ def prepare(work: Path, cases: dict[str, Case], with_peers: bool, tune: bool) ->
         return results
 
     return time_all
+
+
+def print_quack(rows: Results) -> None:
+    rows = {name: row for name, row in rows.items() if "quack" in row}
+    if not rows:
+        return
+    print("\n| case | Ingot µs | quack µs | speed against quack |\n| --- | --- | --- | --- |")
+    speeds = {name: quack_speed(row) for name, row in rows.items() if "time" in row["quack"]}
+    for name, row in rows.items():
+        quack = row["quack"]
+        cells = f"{quack['time']:.1f} | {speeds[name]:.2f}" if name in speeds else f"missing | {quack['missing']}"
+        print(f"| {name} | {row['ingot']:.1f} | {cells} |")
+    if speeds:
+        mean, lowest = geometric_mean(speeds.values()), min(speeds.values())
+        print(
+            f"\nGeometric mean {mean:.2f} of quack's speed in {len(speeds)} of {len(rows)} cases; lowest {lowest:.2f}."
+        )
 
 
 def print_family(family: str, rows: Results) -> None:
@@ -164,6 +202,7 @@ def print_family(family: str, rows: Results) -> None:
     if speeds:
         mean, lowest = geometric_mean(speeds.values()), min(speeds.values())
         print(f"\nGeometric mean {mean:.2f} of the best peer's speed; lowest {lowest:.2f}.")
+    print_quack(timed)
 
 
 def measure(cases: dict[str, Case], options: argparse.Namespace) -> Results:
@@ -171,12 +210,22 @@ def measure(cases: dict[str, Case], options: argparse.Namespace) -> Results:
     file, unfinished = options.work / "kernels.json", options.work / "kernel_jobs.json"
     rows: Results = json.loads(file.read_text()) if file.exists() else {}
     needs = ["ingot", *([] if options.no_peers else ["peers"]), *(["against_tuned"] if options.tune else [])]
-    names = [name for name in cases if not all(rows.get(name, {}).get(key) for key in needs)]
+
+    def is_complete(name: str) -> bool:
+        keys = [*needs, *(["quack"] if has_quack(options.quack, name) else [])]
+        return all(rows.get(name, {}).get(key) for key in keys)
+
+    names = [name for name in cases if not is_complete(name)]
     # Cases share processes, since each takes seconds to start.
     shares = {"; ".join(share): share for first in range(PROCESSES) if (share := names[first::PROCESSES])}
     jobs: dict[str, Job] = {
         job: functools.partial(
-            prepare, options.work, {name: cases[name] for name in share}, not options.no_peers, options.tune
+            prepare,
+            options.work,
+            {name: cases[name] for name in share},
+            not options.no_peers,
+            options.tune,
+            options.quack,
         )
         for job, share in shares.items()
     }
@@ -193,12 +242,15 @@ def main() -> None:
     parser.add_argument("--families", nargs="*", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--match", default="", help="a regular expression that picks cases")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--quack", type=Path, help="also time quack, from the folder that quack_plans.py wrote")
     parser.add_argument("--tune", action="store_true", help="also compare the cost model's choices with tuned ones")
     parser.add_argument("--work", type=Path, default=Path("out/benchmarks"), help="keeps exports, peers and results")
     parser.add_argument(
         "--compile-limit", type=float, default=1800, help="seconds; what is not compiled by then is missing"
     )
     options = parser.parse_args()
+    if options.quack and not options.quack.is_dir():
+        parser.error(f"--quack: {options.quack} is no folder")
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(options.work.resolve() / "inductor"))
 
     cases = {f"{family}: {case.name}": case for family in FAMILIES for case in FAMILIES[family]()}
