@@ -175,6 +175,8 @@ def all_of_one_kind(kind, rows, width, dtype):
         ("unreduced", 33, 2051, torch.float32, "512x4"),
         ("backward", 4500, 512, torch.bfloat16, "32x16_block256_prefetch_early"),
         ("backward", 250, 16384, torch.float16, "1024x16_cluster4_block256_prefetch_early"),
+        ("backward", 41, 20011, torch.bfloat16, "1024x24_cluster4_block256_prefetch_early_shared"),
+        ("backward", 37, 70000, torch.bfloat16, "4096x24_cluster8_block512_prefetch_early_shared"),
     ],
 )
 def test_layouts_for_rows_that_come_from_memory(tmp_path, target, kind, rows, width, dtype, layout):
@@ -184,6 +186,56 @@ def test_layouts_for_rows_that_come_from_memory(tmp_path, target, kind, rows, wi
     bundle = Bundle(tmp_path, function, many, target=target, dynamic_shapes=sizes)
     listing = ingot("inspect", tmp_path / "model.pt2", "--candidates", "--target", target).stdout
     assert listing.split(": ")[1].split()[0] == layout
+    check(bundle(*inputs), function, inputs)
+
+
+def with_layout(folder, function, inputs, layout, target):
+    """Compiled for any number of rows, as if there were many, and with that layout."""
+    many = [torch.empty(512, *x.shape[1:], dtype=x.dtype) if x.ndim == 2 else x for x in inputs]
+    sizes = [{0: Dim("rows")} if x.ndim == 2 else None for x in inputs]
+    bundle = Bundle(folder, function, many, "--no-build", target=target, dynamic_shapes=sizes)
+    listing = ingot("inspect", bundle.model_file, "--candidates", "--target", target).stdout
+    problem, layouts = listing.strip().split(": ")
+    assert layout in layouts.split()
+    (folder / "tuning.txt").write_text(f"ingot tuning 1\n{problem}: {layout}\n")
+    ingot("compile", bundle.model_file, "-o", bundle.path, "--target", target, "--tuning", folder / "tuning.txt")
+    return bundle
+
+
+# There are rows for several turns of each slot, and then too few for every slot to have one.
+@pytest.mark.parametrize(
+    ("kind", "rows", "width", "dtype", "layout"),
+    [
+        ("backward", 90, 70001, torch.bfloat16, "4096x24_cluster16_block256_prefetch_early_shared"),
+        ("backward", 70, 70001, torch.float32, "4096x20_cluster8_block512_shared"),
+        ("backward", 33, 131072, torch.float16, "8192x16_cluster16_block512_prefetch_early"),
+        ("backward", 33, 151936, torch.float16, "8192x24_cluster16_block512_early_shared"),
+        ("backward", 31, 262144, torch.float32, "8192x32_cluster16_block512_prefetch_shared"),
+        ("backward", 90, 70001, torch.float16, "4096x16_cluster8_passes_block512"),
+        ("backward", 70, 70000, torch.float32, "4096x8_cluster8_passes_block512"),
+        ("norm", 140, 60013, torch.bfloat16, "1024x64_cluster4_block256_early_shared"),
+        ("norm", 23, 262144, torch.float32, "8192x32_cluster16_block512_prefetch_early_shared"),
+    ],
+)
+def test_wide_rows_take_turns_in_a_cluster(tmp_path, target, kind, rows, width, dtype, layout):
+    function, inputs = all_of_one_kind(kind, rows, width, dtype)
+    bundle = with_layout(tmp_path, function, inputs, layout, target)
+    for count in (3, rows):
+        first_rows = [x[:count] if x.ndim == 2 else x for x in inputs]
+        check(bundle(*first_rows), function, first_rows)
+
+
+def test_shared_memory_keeps_weights_that_are_padded_or_of_other_types(tmp_path, target):
+    def function(x, short, table, mask):
+        centred = x - (x * table.flip(0)).mean(-1, keepdim=True)
+        result = torch.where(mask, centred, functional.pad(short, (3, 4)))
+        return result, result.sum(0)
+
+    width = 66000
+    inputs = (torch.randn(35, width).bfloat16(), torch.randn(width - 7).half(), torch.randn(width))
+    inputs = (*inputs, torch.rand(width) < 0.5)
+    bundle = with_layout(tmp_path, function, inputs, "4096x24_cluster16_block256_early_shared", target)
+    assert any("kept1" in file.read_text() for file in (bundle.path / "kernels").glob("rows_*.cu"))
     check(bundle(*inputs), function, inputs)
 
 

@@ -50,6 +50,8 @@ CASES = {
     "rows wide": layer_norm(300, 131072),
     "rows gradients ragged": layer_norm_gradients(40000, 384),
     "rows gradients wide": layer_norm_gradients(500, 32768),
+    "rows gradients odd": layer_norm_gradients(600, 50257),
+    "rows gradients widest": layer_norm_gradients(300, 262144),
 }
 
 

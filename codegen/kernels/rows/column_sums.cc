@@ -26,12 +26,37 @@ ColumnSums::ColumnSums(const Lowering& lowering, const Group& group, const RowLa
   }
 }
 
-void ColumnSums::declare(KernelBuilder& builder) const {
+void ColumnSums::declare(KernelBuilder& builder, SharedColumns& shared) const {
   for (const RowTile::Part part : parts_of(layout_)) {
     const TileWriter::Options tile = tile_options(lowering_, group_, layout_, part);
-    for (size_t i = 0; i < sums_.size(); ++i)
-      builder.body().line("float {}[{}][{}] = {{}};", array_name(tile, i), tile.chunks, tile.lanes);
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      const std::string array = array_name(tile, i);
+      if (is_in_shared(tile)) {
+        builder.body().lines(shared.declaration(array, DType::kF32));
+        builder.body().line("INGOT_EACH(c, {}) {}.set(c, {{0}});", tile.chunks, array);
+      } else {
+        builder.body().line("float {}[{}][{}] = {{}};", array, tile.chunks, tile.lanes);
+      }
+    }
   }
+}
+
+void ColumnSums::clear_slot(RowTile& tile) const {
+  for (const BufferId slots : slots_)
+    tile.writer.store(slots, tile.row * width_ + tile.column, tile.live, {"0.F", TileWriter::kUniform, DType::kF32});
+}
+
+void ColumnSums::add_to_slot(RowTile& tile, BufferId slots, const TileWriter::Operand& element, Expr predicate) const {
+  TileWriter& writer = tile.writer;
+  const Expr offset = tile.row * width_ + tile.column;
+  const std::optional<Expr> start = writer.aligned_start(offset, predicate, DType::kF32);
+  // A slot has the window of its rows, so what is aligned in one is in the other.
+  const Expr place = substitute(start.value_or(offset), {{"row", writer.variable("slot", layout_.slots)}});
+  const std::string sums = writer.builder().pointer(slots, Access::kWrite, writer.pack_alignment(DType::kF32));
+  const std::string at = writer.builder().text(place);
+  start ? writer.statement(fmt::format("add_to({} + ({}), {});", sums, at, writer.lanes_of(element)), predicate,
+                           TileWriter::kByChunk)
+        : writer.statement(fmt::format("{}[{}] += {};", sums, at, element.text), predicate, tile.varies());
 }
 
 void ColumnSums::add_row(RowTile& tile, Expr predicate) const {
@@ -40,8 +65,15 @@ void ColumnSums::add_row(RowTile& tile, Expr predicate) const {
     Index index = unflatten(tile.column, sum.shape);
     index.push_back(tile.row);
     const TileWriter::Operand element = tile.writer.value(sum.inputs[0], index, tile.live);
-    tile.writer.statement(fmt::format("{} += {};", tile.element_of(array_name(tile.options, i)), element.text),
-                          predicate, tile.varies());
+    const std::string array = array_name(tile.options, i);
+    if (!layout_.resident) {
+      add_to_slot(tile, slots_[i], element, predicate);
+    } else if (is_in_shared(tile.options)) {
+      tile.writer.statement(fmt::format("{}.add(c, {});", array, tile.writer.lanes_of(element)), predicate,
+                            TileWriter::kByChunk);
+    } else {
+      tile.writer.statement(fmt::format("{} += {};", tile.element_of(array), element.text), predicate, tile.varies());
+    }
   }
 }
 
@@ -56,9 +88,10 @@ void ColumnSums::store(KernelBuilder& builder) const {
     const Expr wanted = both(tile.live, tile.writer.variable("stores", 2));
     for (size_t i = 0; i < sums_.size(); ++i) {
       const std::string array = array_name(tile.options, i);
-      out.line("gather_column_sums<{}, {}>({});", layout_.row_threads, layout_.block_threads, array);
+      const bool is_shared = is_in_shared(tile.options);
+      if (!is_shared) out.line("gather_column_sums<{}, {}>({});", layout_.row_threads, layout_.block_threads, array);
       tile.writer.store(slots_[i], tile.row * width_ + tile.column, wanted,
-                        {tile.element_of(array), tile.varies(), DType::kF32});
+                        {is_shared ? array + "[c].at[e]" : tile.element_of(array), tile.varies(), DType::kF32});
     }
     out.lines(tile.writer.code(TileWriter::kSetUp));
     out.lines(tile.writer.code(TileWriter::kBody));

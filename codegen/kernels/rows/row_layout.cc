@@ -1,6 +1,7 @@
 #include "codegen/kernels/rows/row_layout.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "codegen/kernels/rows/row_reads.h"
@@ -17,6 +18,14 @@ constexpr int64_t kWidestPlainRow = 8192;
 // A window's ends cost every thread a second tile, which a short row does not repay.
 constexpr int64_t kWidestUnwindowedRow = 1024;
 
+// Up to here L2 serves a row's weights and biases as fast as a cluster that keeps them.
+constexpr int64_t kWidestRereadWeights = 131072;
+// Where all else is in shared memory: a multiprocessor's threads, and the elements that each holds of a row.
+constexpr int kSharedThreads = 512;
+constexpr int kMostSharedElements = 32;
+// Room for a kernel's reductions, beside what it keeps for its columns.
+constexpr int kSpareSharedBytes = 2048;
+
 // Elements for a thread, and the most threads in a block.
 using Shapes = std::vector<std::pair<int, int>>;
 
@@ -25,6 +34,8 @@ int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int power_of_two_from(int64_t value) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, 1 << 20))));
 }
+
+int64_t widest_portable_sums(const Target& target) { return kWidestPlainRow * target.portable_cluster; }
 
 // Lists the layouts for rows up to some width, the most promising first.
 class Candidates {
@@ -50,23 +61,28 @@ class Candidates {
     working_registers_ = windowed_ || reads.per_row ? 40 : 32;
     row_bytes_ = std::max<int64_t>(lowering.example(size), 1) * element_bytes_;
     reads_one_tensor_ = reads.element_bytes <= byte_size(type);
-    loads_columns_ = reads.per_column;
+    column_bytes_ = reads.column_bytes;
     // A result takes the registers of the element that it came from, and there are none to spare for unpacking.
-    may_store_last_ = reads.per_column && stored == 1 && type == DType::kF32 && !windowed_ && width > kWidestPlainRow;
+    may_store_last_ = column_bytes_ > 0 && stored == 1 && type == DType::kF32 && !windowed_ && width > kWidestPlainRow;
     const size_t rounds = plan_rounds(lowering.graph, group, true).size();
+    const bool is_one_pass = rounds == 1 && stored == 0 && column_sums_ == 0;
 
     if (rounds == 0) {
       add_unreduced();
     } else if (column_sums_ > 0) {
       add_column_summing();
     } else {
-      const bool is_one_pass = rounds == 1 && stored == 0;
       width <= kWidestPlainRow ? add_plain(is_one_pass) : add_wide(is_one_pass);
     }
-    // Only a cluster that fits in this many multiprocessors launches on most parts. Others are left to tuning.
+    // Only a cluster that fits in this many multiprocessors launches on most parts. Others are left to tuning,
+    // unless they need all that shared memory.
     std::ranges::stable_partition(layouts, [&](const RowLayout& layout) {
-      return layout.cluster <= target_.portable_cluster * std::max(layout.blocks_per_multiprocessor, 1);
+      return layout.keeps_in_shared() ||
+             layout.cluster <= target_.portable_cluster * std::max(layout.blocks_per_multiprocessor, 1);
     });
+    // But one that may not fit is better than reading the rows twice.
+    if (column_sums_ > 0 || (!is_one_pass && comes_from_memory()))
+      std::ranges::stable_partition(layouts, &RowLayout::resident);
   }
 
   std::vector<RowLayout> layouts;
@@ -75,8 +91,11 @@ class Candidates {
   void add(RowLayout layout) {
     layout.windowed = windowed_;
     // Whole cache lines for a warp save partial writes, but the rows of a slot must all have the same window.
-    const bool aligns_to_lines = layout.slots == 0 && layout.row_threads >= target_.memory.cache_line_bytes;
+    const bool aligns_to_lines =
+        (layout.slots == 0 || layout.cluster > 1) && layout.row_threads >= target_.memory.cache_line_bytes;
     layout.window_alignment = aligns_to_lines ? target_.memory.cache_line_bytes / byte_size(type_) : lanes_;
+    while (layout.window_alignment > lanes_ && !provably_divisible(layout.slots, layout.window_alignment))
+      layout.window_alignment /= 2;
     if (std::ranges::count(layouts, layout.name(), &RowLayout::name) == 0) layouts.push_back(layout);
   }
 
@@ -90,7 +109,7 @@ class Candidates {
 
   RowLayout prefetching(RowLayout layout) const {
     // Weights too large for L1 compete with the rows for L2.
-    const bool shares_cache = loads_columns_ && layout.cluster > 1 && !windowed_;
+    const bool shares_cache = column_bytes_ > 0 && layout.cluster > 1 && !windowed_;
     const int64_t rows = divide_up(target_.memory.bytes_in_flight / (shares_cache ? 2 : 1), row_bytes_);
     layout.rows_ahead = static_cast<int>(std::min<int64_t>(rows, 2 * int64_t{target_.multiprocessors}));
     return layout;
@@ -177,16 +196,12 @@ class Candidates {
       for (const auto& [threads, block] : Shapes{{256, 256}, {512, 512}, {128, 128}, {1024, 256}, {2048, 512}})
         add_passes(threads, block);
     }
+    if (usual_packs_ * lanes_ > kWidestRereadWeights && column_bytes_ >= 2 * element_bytes_) add_keeping_weights();
     const int threads = threads_for(held);
     if (threads == 512 || (target_.has_clusters && threads > 256 * target_.portable_cluster)) add_lean({{held, 512}});
-    add_lean({{held, 256},
-              {held, 512},
-              {2 * held, 256},
-              {held, 1024},
-              {held / 2, 256},
-              {held / 2, 512},
-              {held, 128},
-              {2 * held, 512}});
+    add_lean({{held, 256}, {held, 512}});
+    add_keeping_weights();
+    add_lean({{2 * held, 256}, {held, 1024}, {held / 2, 256}, {held / 2, 512}, {held, 128}, {2 * held, 512}});
     // The fewer rows are under way, the more of each is still in L2 for the next pass.
     const int most_threads = target_.largest_block * target_.portable_cluster;
     if (target_.has_clusters && usual_packs_ >= int64_t{4} * most_threads)
@@ -196,15 +211,86 @@ class Candidates {
     add_passes(4096, 512);
   }
 
+  // Keeps the sums down columns in shared memory, and the weights too if there is room.
+  std::optional<RowLayout> keeping_columns(int elements, int block) const {
+    std::optional<RowLayout> layout = resident(elements, block);
+    if (!layout || layout->cluster == 1 || lanes_ == 1) return std::nullopt;
+    layout->lean = true;
+    layout->blocks_per_multiprocessor = kSharedThreads / block;
+    const int64_t room = (target_.shared_bytes_each(layout->blocks_per_multiprocessor) - kSpareSharedBytes) /
+                         (int64_t{layout->chunks} * lanes_ * block);
+    const int sum_bytes = 4 * column_sums_;
+    layout->sums_in_shared = column_sums_ > 0;
+    layout->shared_weight_bytes = sum_bytes + column_bytes_ <= room ? column_bytes_ : 0;
+    return sum_bytes <= room ? layout : std::nullopt;
+  }
+
+  int64_t clusters_at_once(const RowLayout& layout) const {
+    const auto usable = static_cast<int64_t>(target_.multiprocessors_for(layout.cluster));
+    return std::max<int64_t>(usable / layout.cluster, 1) * layout.blocks_per_multiprocessor;
+  }
+
+  // Both with and without a prefetch. One that goes beyond what memory has in flight only crowds L2.
+  void add_keeping_columns(RowLayout layout) {
+    const int64_t shared_bytes =
+        int64_t{layout.chunks} * lanes_ * layout.block_threads * (4 * column_sums_ + layout.shared_weight_bytes);
+    // L1 has what shared memory leaves, and a block that is alone there then gets too few loads under way.
+    const bool is_starved = !layout.loads_early && shared_bytes > target_.shared_bytes * 2 / 3;
+    const bool prefetches = is_starved || clusters_at_once(layout) * row_bytes_ < target_.memory.bytes_in_flight;
+    for (const bool with_prefetch : {prefetches, !prefetches}) {
+      layout.rows_ahead = with_prefetch ? (layout.loads_early ? 2 : 1) : 0;
+      add(layout);
+    }
+  }
+
+  // Long weights come from L2 for every row, unless a cluster keeps them for several.
+  void add_keeping_weights() {
+    constexpr int kTurns = 8;
+    const int line = target_.memory.cache_line_bytes / byte_size(type_);
+    if (!comes_from_memory() || !reads_one_tensor_ || rows_ < int64_t{kTurns} * 64) return;
+    for (const int block : {256, 512}) {
+      std::optional<RowLayout> layout = keeping_columns(most_held(), block);
+      if (!layout || layout->shared_weight_bytes == 0) continue;
+      layout->slots = round_up(ceil_div(row_count_, kTurns), windowed_ ? line : clusters_at_once(*layout));
+      layout->loads_early = true;
+      add_keeping_columns(*layout);
+    }
+  }
+
+  void add_summing_in_shared() {
+    // A ragged row of halves keeps some blocks busy longer than others, and fewer blocks wait less for those.
+    const int threads = threads_for(kMostSharedElements);
+    const bool wants_few_blocks = is_half(type_) && threads >= 2048 && (windowed_ || packs_ % threads != 0);
+    for (const int block : wants_few_blocks ? std::array{512, 256} : std::array{256, 512}) {
+      std::optional<RowLayout> layout = keeping_columns(kMostSharedElements, block);
+      if (!layout) continue;
+      layout->slots = slots_for(*layout, 1, 128);
+      layout->loads_early = layout->chunks * lanes_ * element_bytes_ <= 128;
+      add_keeping_columns(*layout);
+    }
+  }
+
   // As many slots as run at once, or a few times that where windows would otherwise leave many idle. How many large
   // clusters fit differs between parts, so those come in several waves, which a wrong guess lengthens only a little.
   int64_t most_slots(const RowLayout& layout) const {
     const bool has_large_clusters = layout.cluster > 2;
     const auto usable = static_cast<int64_t>(target_.multiprocessors_for(layout.cluster));
-    const int64_t at_once = std::max<int64_t>(usable * layout.blocks_per_multiprocessor / layout.blocks_per_row(), 1);
-    int64_t slots = at_once * (has_large_clusters ? 4 : 1);
+    // The widest rows are few, and their slots would be much of the traffic.
+    const bool is_widest = width_ > widest_portable_sums(target_) && layout.cluster > 1;
+    const int64_t at_once =
+        is_widest ? clusters_at_once(layout)
+                  : std::max<int64_t>(usable * layout.blocks_per_multiprocessor / layout.blocks_per_row(), 1);
+    int64_t slots = at_once * (is_widest ? 2 : has_large_clusters ? 4 : 1);
     while (windowed_ && slots % lanes_ * 12 > slots) slots += at_once;
     return windowed_ ? slots / lanes_ * lanes_ : slots;
+  }
+
+  Expr slots_for(const RowLayout& layout, int fewest_turns, int most_turns) const {
+    const Expr wanted = ceil_div(row_count_, layout.rows_per_block() * fewest_turns);
+    // Rounding errors grow with the length of a running sum, which 16-bit results do not show.
+    const Expr waves =
+        is_half(type_) ? 1 : ceil_div(row_count_, layout.rows_per_block() * most_turns * most_slots(layout));
+    return min(round_up(wanted, windowed_ ? lanes_ : 1), waves * most_slots(layout));
   }
 
   void add_with_slots(RowLayout layout, int fewest_turns, int most_turns) {
@@ -212,11 +298,7 @@ class Candidates {
     const int fewest = layout.cluster > target_.portable_cluster && layout.block_threads <= 256 ? 2 : 1;
     layout.blocks_per_multiprocessor = std::max(target_.registers / (layout.block_threads * registers), fewest);
     layout.lean = true;
-    const Expr wanted = ceil_div(row_count_, layout.rows_per_block() * fewest_turns);
-    // Rounding errors grow with the length of a running sum, which 16-bit results do not show.
-    const Expr waves =
-        is_half(type_) ? 1 : ceil_div(row_count_, layout.rows_per_block() * most_turns * most_slots(layout));
-    layout.slots = min(round_up(wanted, windowed_ ? lanes_ : 1), waves * most_slots(layout));
+    layout.slots = slots_for(layout, fewest_turns, most_turns);
     // 16-bit rows have the least time to wait for a load, and may leave the registers for a second row.
     const int second_row = layout.chunks * lanes_ * element_bytes_ / 4 + (packs_ % layout.row_threads != 0 ? 8 : 0);
     const bool has_room =
@@ -237,12 +319,33 @@ class Candidates {
     Shapes shapes = {{16, 256}, {16, 512}, {8, 256}, {8, 512}};
     if (threads_for(16) == 512) std::swap(shapes[0], shapes[1]);
     if (has_few_rows() && threads_for(8) <= 256) shapes.insert(shapes.begin(), {8, 256});
+    const bool is_widest = width_ > widest_portable_sums(target_);
+    // With the sums out of the way a thread holds twice as much, and so waits half as often.
+    const bool holds_twice = kMostSharedElements * element_bytes_ <= 256;
+    const bool is_long_and_odd = windowed_ && comes_from_memory() && threads_for(kMostSharedElements) >= 1024;
+    if (holds_twice && (is_widest || is_long_and_odd)) add_summing_in_shared();
     for (const auto& [elements, block] : shapes) {
       std::optional<RowLayout> layout = resident(elements, block);
       if (!layout) continue;
       layout->block_threads = block;
       add_with_slots(*layout, 1, 128);
     }
+    if (holds_twice || layouts.empty()) add_summing_in_shared();
+    if (is_widest) add_summing_passes();
+  }
+
+  // For a part with no room for a cluster that holds the row. The sums grow in their slots.
+  void add_summing_passes() {
+    RowLayout layout{.row_threads = 512 * target_.portable_cluster,
+                     .block_threads = 512,
+                     .chunks = 2,
+                     .lanes = lanes_,
+                     .resident = false,
+                     .cluster = target_.portable_cluster,
+                     .lean = true,
+                     .blocks_per_multiprocessor = 1};
+    layout.slots = slots_for(layout, 1, 128);
+    add(layout);
   }
 
   // With nothing to exchange, any number of blocks can share a row.
@@ -273,7 +376,7 @@ class Candidates {
   int element_bytes_;
   int64_t row_bytes_;
   bool reads_one_tensor_;
-  bool loads_columns_;
+  int column_bytes_;
   bool may_store_last_;
   int working_registers_;  // What a lean kernel needs beside its row.
 };
@@ -305,15 +408,22 @@ bool has_interleaved_rows(const Graph& graph, const Group& group) {
 }  // namespace
 
 std::string RowLayout::name() const {
-  return fmt::format("{}x{}{}{}{}{}{}", row_threads, chunks * lanes,
+  return fmt::format("{}x{}{}{}{}{}{}{}", row_threads, chunks * lanes,
                      cluster > 1 ? fmt::format("_cluster{}", cluster) : "", resident ? "" : "_passes",
                      slots != 0 ? fmt::format("_block{}", block_threads) : "", rows_ahead > 0 ? "_prefetch" : "",
-                     loads_early ? "_early" : "");
+                     loads_early ? "_early" : "", keeps_in_shared() ? "_shared" : "");
 }
 
 bool can_also_sum_columns(int64_t rows, int64_t width, const Target& target) {
   constexpr int64_t kFewRows = 32;
-  return width <= kWidestPlainRow * (rows >= kFewRows ? target.portable_cluster : 1);
+  // The slots of the widest rows are large, and it takes many rows to repay them.
+  constexpr int64_t kManyRows = 256;
+  if (rows < kFewRows) return width <= kWidestPlainRow;
+  if (rows < kManyRows || !target.has_clusters) return width <= widest_portable_sums(target);
+  constexpr int64_t kColumns = int64_t{kSharedThreads} * kMostSharedElements;
+  constexpr int kBytesOfTwoSumsAndAWeight = 12;
+  const bool has_room = kColumns * kBytesOfTwoSumsAndAWeight + kSpareSharedBytes <= target.shared_bytes;
+  return width <= target.largest_cluster * (has_room ? kColumns : kWidestPlainRow);
 }
 
 std::vector<RowLayout> choose_row_layouts(const Lowering& lowering, const Group& group) {

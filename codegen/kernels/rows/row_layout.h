@@ -25,12 +25,15 @@ struct RowLayout {
   // each round, and joins rounds where it can.
   bool lean = false;
   int blocks_per_multiprocessor = 0;
-  // Where it sums columns: how many blocks, or sets of blocks on one row, take the rows in turn.
+  // Where it sums columns or keeps weights: how many blocks, or sets of blocks on one row, take the rows in turn.
   Expr slots = 0;
   // If not 0, a row asks L2 for the one that many rows later, or that many turns later where there are slots.
   int rows_ahead = 0;
   // A slot loads its next row into registers before it works on the present one.
   bool loads_early = false;
+  // A slot keeps its sums down the columns in shared memory, and so many bytes of what each column loads.
+  bool sums_in_shared = false;
+  int shared_weight_bytes = 0;
   // A row's results wait in registers, so that its weights need not be loaded between stores.
   bool stores_last = false;
   Expr condition = 1;
@@ -40,6 +43,7 @@ struct RowLayout {
 
   int rows_per_block() const { return std::max(block_threads / row_threads, 1); }
   int blocks_per_row() const { return std::max(row_threads / block_threads, 1); }
+  bool keeps_in_shared() const { return sums_in_shared || shared_weight_bytes > 0; }
   std::string name() const;
 };
 

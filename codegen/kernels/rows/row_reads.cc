@@ -43,7 +43,7 @@ RowReads find_row_reads(const Lowering& lowering, const Group& group, int lanes)
     reads.contiguous |= contiguous;
     reads.unaligned |= contiguous && !provably_divisible(along->rest, std::min(lanes, 16 / bytes));
     const bool is_shared_by_rows = !mentions(offset, "row") && row_count(lowering.graph, group) != 1;
-    reads.per_column |= is_shared_by_rows && mentions(offset, "column");
+    if (is_shared_by_rows && mentions(offset, "column")) reads.column_bytes += bytes;
     if (is_shared_by_rows) continue;
     reads.per_row |= mentions(offset, "row") && !mentions(offset, "column");
     if (mentions(offset, "column")) reads.element_bytes += contiguous ? bytes : std::max(bytes, 4);

@@ -10,8 +10,9 @@ struct RowReads {
   int element_bytes = 0;
   bool contiguous = false;  // Some tensor is read straight along the row,
   bool unaligned = false;   // and from a place that may not suit an access of that many lanes.
-  bool per_row = false;     // Some value is read once for the whole row,
-  bool per_column = false;  // or for each column, and is the same in every row.
+  bool per_row = false;     // Some value is read once for the whole row.
+  // The bytes that each column loads, and that are the same in every row.
+  int column_bytes = 0;
 };
 
 RowReads find_row_reads(const Lowering& lowering, const Group& group, int lanes);

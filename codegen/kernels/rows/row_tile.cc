@@ -43,8 +43,8 @@ void place_packs(RowTile& tile, const RowLayout& layout, Expr width, const std::
 }  // namespace
 
 RowTile::RowTile(KernelBuilder& builder, const Group& group, const RowLayout& layout, Expr rows, Part part,
-                 const std::string& first_pack)
-    : options(tile_options(builder.lowering(), group, layout, part)),
+                 const std::string& first_pack, StandIn stands_in)
+    : options(tile_options(builder.lowering(), group, layout, part, std::move(stands_in))),
       writer(builder, options),
       row(writer.variable("row", rows)) {
   const Expr width = group.width.value_or(1);
@@ -59,7 +59,7 @@ std::vector<RowTile::Part> parts_of(const RowLayout& layout) {
 }
 
 TileWriter::Options tile_options(const Lowering& lowering, const Group& group, const RowLayout& layout,
-                                 RowTile::Part part) {
+                                 RowTile::Part part, RowTile::StandIn stands_in) {
   const bool quick_math = stores_only_halves(lowering, group);
   const char* loop_variable = layout.slots != 0 ? "row" : "";
   if (part == RowTile::kEnds) {
@@ -82,7 +82,8 @@ TileWriter::Options tile_options(const Lowering& lowering, const Group& group, c
           .chunk_by_chunk = layout.lean,
           .keeps_packed = layout.lean && elements > 16,
           .stores_last = layout.stores_last,
-          .loop_variable = loop_variable};
+          .loop_variable = loop_variable,
+          .stands_in = std::move(stands_in)};
 }
 
 void declare_window(KernelBuilder& builder, const RowLayout& layout, Expr rows, Expr width) {

@@ -13,9 +13,11 @@ struct RowTile {
     kNoColumns,
   };
 
+  using StandIn = decltype(TileWriter::Options::stands_in);
+
   // `first_pack` names the thread's first pack, where that is not `thread`.
   RowTile(KernelBuilder& builder, const Group& group, const RowLayout& layout, Expr rows, Part part,
-          const std::string& first_pack = "thread");
+          const std::string& first_pack = "thread", StandIn stands_in = {});
 
   // What a statement about every element varies with.
   unsigned varies() const { return TileWriter::kByChunk | (options.lanes > 1 ? TileWriter::kByLane : 0); }
@@ -32,7 +34,7 @@ struct RowTile {
 // The tiles that together cover a row in one step.
 std::vector<RowTile::Part> parts_of(const RowLayout& layout);
 TileWriter::Options tile_options(const Lowering& lowering, const Group& group, const RowLayout& layout,
-                                 RowTile::Part part);
+                                 RowTile::Part part, RowTile::StandIn stands_in = {});
 
 // Declares what the tiles of `row` need to find its window, if the layout has one.
 void declare_window(KernelBuilder& builder, const RowLayout& layout, Expr rows, Expr width);

@@ -20,11 +20,12 @@ class RowKernel {
         rounds_(plan_rounds(graph_, group, layout.lean)),
         builder_(builder),
         out_(builder_.body()),
-        column_sums_(builder.lowering(), group, layout) {}
+        column_sums_(builder.lowering(), group, layout),
+        shared_(builder, group, layout) {}
 
   void add_launches() {
     if (layout_.cluster > 1)
-      out_.line("const Mailbox mailboxes = open_mailboxes<{}>();", rounds_.size() * (sums_columns() ? 2 : 1));
+      out_.line("const Mailbox mailboxes = open_mailboxes<{}>();", rounds_.size() * (takes_turns() ? 2 : 1));
     const int blocks = layout_.blocks_per_row();
     if (blocks > 1) {
       out_.line("const Index thread = Index(blockIdx.x % {} * {} + threadIdx.x);", blocks, layout_.block_threads);
@@ -33,18 +34,17 @@ class RowKernel {
     } else {
       out_.line("const Index thread = Index(threadIdx.x % {});", layout_.row_threads);
     }
-    sums_columns() ? write_row_after_row() : write_one_row();
-    const char* header = layout_.lean || layout_.windowed ? "rows.h" : "reduce.h";
-    builder_.add_launch(
-        {.family = "rows",
-         .header = layout_.cluster > 1 ? "cluster_reduce.h" : header,
-         .threads = layout_.block_threads,
-         .blocks = (sums_columns() ? layout_.slots : ceil_div(rows_, layout_.rows_per_block())) * blocks,
-         .condition = layout_.condition,
-         .cluster = layout_.cluster,
-         .blocks_per_multiprocessor = layout_.blocks_per_multiprocessor,
-         .elements = group_.count,
-         .problem = layout_.problem});
+    takes_turns() ? write_row_after_row() : write_one_row();
+    builder_.add_launch({.family = "rows",
+                         .header = header(),
+                         .threads = layout_.block_threads,
+                         .blocks = (takes_turns() ? layout_.slots : ceil_div(rows_, layout_.rows_per_block())) * blocks,
+                         .condition = layout_.condition,
+                         .cluster = layout_.cluster,
+                         .shared_bytes = shared_.bytes(),
+                         .blocks_per_multiprocessor = layout_.blocks_per_multiprocessor,
+                         .elements = group_.count,
+                         .problem = layout_.problem});
     if (sums_columns()) column_sums_.add_finishing_launch();
   }
 
@@ -72,9 +72,16 @@ class RowKernel {
   };
 
   bool sums_columns() const { return !group_.column_members.empty(); }
+  bool takes_turns() const { return layout_.slots != 0; }
+
+  const char* header() const {
+    if (layout_.cluster > 1) return takes_turns() ? "cluster_columns.h" : "cluster_reduce.h";
+    return layout_.lean || layout_.windowed ? "rows.h" : "reduce.h";
+  }
 
   RowTile start_tile(RowTile::Part part, const std::string& first_pack = "thread") {
-    RowTile tile(builder_, group_, layout_, rows_, part, first_pack);
+    RowTile tile(builder_, group_, layout_, rows_, part, first_pack,
+                 [this](const TileWriter::Load& load) { return shared_.keep(load); });
     for (const auto& [member, value] : reduced_) tile.writer.set_member(member, value);
     return tile;
   }
@@ -96,7 +103,10 @@ class RowKernel {
                                   layout_.interleaved ? "%" : "/", layout_.interleaved ? rows : layout_.row_threads),
                 builder_.text(rows_ - 1));
     declare_window(builder_, layout_, rows_, width_);
-    if (!layout_.resident) return write_passes();
+    if (!layout_.resident) {
+      out_.line("let_next_kernel_start();\nwait_for_earlier_kernels();");
+      return write_passes();
+    }
     ResidentRow code = resident_row();
     out_.lines(code.set_up);
     out_.line("let_next_kernel_start();");
@@ -116,25 +126,44 @@ class RowKernel {
 
   // A block's rows lie a multiple of the slots apart, so they all have the same window.
   void write_row_after_row() {
+    out_.line("const Index slot = Index(blockIdx.x / {});", layout_.blocks_per_row());
+    out_.line("const Index stride = {};", builder_.text(layout_.slots * layout_.rows_per_block()));
+    if (layout_.resident) column_sums_.declare(builder_, shared_);
+    out_.line("let_next_kernel_start();\nwait_for_earlier_kernels();");
+    if (layout_.cluster > 1) out_.line("cluster_wait();");
+    layout_.resident ? write_resident_turns() : write_turns_of_passes();
+  }
+
+  void open_turns(const std::string& offset) {
+    out_.open("for (Index lead = slot, turn = 0; lead < {}; lead += stride, ++turn)", builder_.text(rows_));
+    declare_row("lead" + offset, "lead");
+  }
+
+  void write_turns_of_passes() {
+    out_.line("const Index row = slot;");
+    declare_window(builder_, layout_, layout_.slots, width_);
+    write_pass([&](RowTile& tile) { column_sums_.clear_slot(tile); });
+    open_turns("");
+    write_passes();
+    out_.close();
+  }
+
+  void write_resident_turns() {
     const std::string rows = builder_.text(rows_);
     const std::string offset =
         layout_.rows_per_block() == 1
             ? ""
             : fmt::format(" + Index(threadIdx.x / {}) * ({})", layout_.row_threads, builder_.text(layout_.slots));
     const ResidentRow code = resident_row();
-    out_.line("const Index slot = Index(blockIdx.x / {});", layout_.blocks_per_row());
-    out_.line("const Index stride = {};", builder_.text(layout_.slots * layout_.rows_per_block()));
-    column_sums_.declare(builder_);
-    out_.line("let_next_kernel_start();\nwait_for_earlier_kernels();");
-    if (layout_.cluster > 1) out_.line("cluster_wait();");
     out_.open("if (slot < {})", rows);
     out_.line("[[maybe_unused]] const Index row = slot{0} < {1} ? slot{0} : slot;", offset, rows);
     declare_window(builder_, layout_, rows_, width_);
     out_.lines(code.set_up);
     out_.lines(code.fixed_loads);
     if (layout_.loads_early) out_.lines(code.loads);
-    out_.open("for (Index lead = slot, turn = 0; lead < {}; lead += stride, ++turn)", rows);
-    declare_row("lead" + offset, "lead");
+    shared_.write_copies(rows_);
+    open_turns(offset);
+    if (shared_.bytes() > 0) out_.line("forget_shared();");
     layout_.loads_early ? write_next_loads(code) : out_.lines(code.loads);
     write_prefetch(code, fmt::format("{} * stride", layout_.rows_ahead));
     out_.lines(code.body);
@@ -143,7 +172,7 @@ class RowKernel {
     }
     out_.close();
     out_.close();
-    column_sums_.store(builder_);
+    if (sums_columns()) column_sums_.store(builder_);
   }
 
   void write_next_loads(const ResidentRow& code) {
@@ -214,8 +243,8 @@ class RowKernel {
         layout_.cluster > 1 ? "reduce_cluster" : (layout_.interleaved ? "reduce_interleaved" : "reduce_row");
     const auto statement = [&](const std::string& text) { tile.writer.statement(text, 1, TileWriter::kUniform); };
     statement(fmt::format("const auto round{0} = {1}<{2}, {3}, {0}{4}>({5}{6}{7});", round, function,
-                          layout_.row_threads, layout_.block_threads, sums_columns() ? ", 2" : "",
-                          layout_.cluster > 1 ? "mailboxes, " : "", joined, sums_columns() ? ", turn" : ""));
+                          layout_.row_threads, layout_.block_threads, takes_turns() ? ", 2" : "",
+                          layout_.cluster > 1 ? "mailboxes, " : "", joined, takes_turns() ? ", turn" : ""));
     for (const Total& total : rounds_[round].totals) {
       std::string partial = fmt::format("round{}", round);
       for (size_t i = 0; i < total.partial; ++i) partial += ".second";
@@ -306,7 +335,6 @@ class RowKernel {
   }
 
   void write_passes() {
-    out_.line("let_next_kernel_start();\nwait_for_earlier_kernels();");
     RowTile of_row = start_tile(RowTile::kNoColumns);
     for (size_t round = 0; round < rounds_.size(); ++round) {
       start_round(round, out_);
@@ -314,7 +342,7 @@ class RowKernel {
       finish_round(round, of_row);
       write_tile(of_row);
     }
-    if (count_stored_element_members(builder_.lowering(), group_) > 0)
+    if (sums_columns() || count_stored_element_members(builder_.lowering(), group_) > 0)
       write_pass([&](RowTile& tile) { finish_elements(tile); });
     store_row_members(of_row);
     write_tile(of_row);
@@ -329,6 +357,7 @@ class RowKernel {
   KernelBuilder& builder_;
   CodeWriter& out_;
   ColumnSums column_sums_;
+  SharedColumns shared_;
   std::map<NodeId, TileWriter::Operand> reduced_;
 };
 

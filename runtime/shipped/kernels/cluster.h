@@ -9,6 +9,8 @@
 
 #ifdef __CUDACC__
 #include "hopper.cuh"
+#else
+#include "host_warp.h"
 #endif
 
 namespace ingot_device {
