@@ -131,20 +131,21 @@ class HopperContraction {
     out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue, {});",
              join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b,
              streams && config.shares_multiprocessor ? builder.next_weights() : "Span{}");
-    builder.add_launch(
-        {.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
-         .header = "hopper_gemm.cuh",
-         .threads = config.threads(),
-         .blocks = cluster_count(tiled, config) * config.cluster(),
-         .condition = condition,
-         .cluster = config.cluster(),
-         .shared_bytes = config.keeps_apart && streams ? lowering_.plan.target.shared_bytes_apart(config.shared_bytes) : config.shared_bytes,
-         .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
-         .declarations = config_declaration(config, finish.fetched_bytes),
-         .flops = contraction_.flops(),
-         .arithmetic = tensor_arithmetic(element_),
-         .problem = problem,
-         .streams = streams});
+    builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
+                        .header = "hopper_gemm.cuh",
+                        .threads = config.threads(),
+                        .blocks = cluster_count(tiled, config) * config.cluster(),
+                        .condition = condition,
+                        .cluster = config.cluster(),
+                        .shared_bytes = config.keeps_apart && streams
+                                            ? lowering_.plan.target.shared_bytes_apart(config.shared_bytes)
+                                            : config.shared_bytes,
+                        .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
+                        .declarations = config_declaration(config, finish.fetched_bytes),
+                        .flops = contraction_.flops(),
+                        .arithmetic = tensor_arithmetic(element_),
+                        .problem = problem,
+                        .streams = streams});
   }
 
   const Lowering& lowering_;
