@@ -1,6 +1,7 @@
 #include "codegen/frontends/onnx/scope.h"
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/frontends/onnx/operator_table.h"
 #include "codegen/frontends/onnx/tensors.h"
@@ -28,6 +29,12 @@ std::string layer_of(const Operation& operation) {
   const std::string& name = operation.name.empty() ? operation.type : operation.name;
   const size_t last = name.rfind('/');
   return name.starts_with('/') && last > 0 ? replace_all(name.substr(1, last - 1), "/", ".") : name;
+}
+
+Origin::Precision precision_of(const Operation& operation) {
+  static const std::set<std::string> kLayers = {"BatchNormalization", "Conv", "ConvTranspose", "FusedConv",
+                                                "FusedGemm",          "Gemm", "PRelu"};
+  return kLayers.contains(operation.type) ? Origin::kOfInput : Origin::kByUse;
 }
 
 Argument as_argument(const Attribute& attribute) {
@@ -87,7 +94,7 @@ void Scope::read(const Operation& operation) {
   const std::string type = operation.domain.empty() ? operation.type : operation.domain + "." + operation.type;
   const std::string& label =
       operation.name.empty() && !operation.outputs.empty() ? operation.outputs[0] : operation.name;
-  shared_.model.graph.current_origin = {label, layer_of(operation)};
+  shared_.model.graph.current_origin = {label, layer_of(operation), precision_of(operation)};
   const auto refuse = [&](const char* reason) {
     shared_.refusals[fmt::format("{} (opset {}): {}", type, opsets_[operation.domain], reason)].push_back(label);
   };

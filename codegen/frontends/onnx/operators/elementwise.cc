@@ -12,12 +12,14 @@ Value divide(const Site& s) {
   return apply(is_float(s[0].dtype()) ? ScalarOp::div : ScalarOp::trunc_div, {s[0], s[1]});
 }
 
-// A bias joins its product beneath the reshape, as in a linear layer.
+// A bias joins its product beneath the reshape, and takes its type under --dtype, as in a linear layer.
 Value add_bias(Value x, Value bias) {
   const bool follows_product = x->is<op::View>() && x.input(0)->is<op::Matmul>() && bias.rank() == 1 && x.rank() > 0 &&
                                x.input(0).shape().back() == x.shape().back() &&
                                element_count(x.shape()) == element_count(x.input(0).shape());
-  return follows_product && reshape(x.input(0), x.shape()) == x ? reshape(x.input(0) + bias, x.shape()) : x + bias;
+  if (!follows_product || reshape(x.input(0), x.shape()) != x) return x + bias;
+  x.graph->current_origin.precision = Origin::kOfInput;
+  return reshape(x.input(0) + bias, x.shape());
 }
 
 Value power(const Site& s) {
