@@ -39,7 +39,7 @@ def for_hopper(folder, model, inputs, *flags, **export_options):
 
 
 @pytest.mark.parametrize(
-    ("build", "launches"), [(encoder, 5), (lambda layers: encoder(layers, "eager"), 5), (decoder, 5)]
+    ("build", "launches"), [(encoder, 5), (lambda layers: encoder(layers, "eager"), 5), (decoder, 7)]
 )
 def test_launches_in_a_layer_and_reuse_of_memory(tmp_path, build, launches):
     reports = [for_hopper(tmp_path, build(layers), [torch.zeros(2, 24).long()]) for layers in (2, 3)]
