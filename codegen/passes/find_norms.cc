@@ -1,6 +1,7 @@
 #include "codegen/passes/find_norms.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/graph/moments.h"
 #include "codegen/passes/passes.h"
@@ -78,12 +79,12 @@ bool NormFinder::can_take_norm(NodeId id) const {
          (columns * depth >= kLargeWeight ? rows.low : rows.high) > kFewRows && owns_weight(id);
 }
 
-// Other than by `sums`, which can compute it again as a residual.
-bool NormFinder::is_only_multiplied(NodeId id, int& sums) const {
+// Other than by one sum, which can compute it again as a residual.
+bool NormFinder::is_only_multiplied(NodeId id, bool& has_sum) const {
   return !is_root(id) && std::ranges::all_of(users_[id], [&](NodeId user) {
-    if (keeps_rows(graph_, user)) return is_only_multiplied(user, sums);
-    if (graph_[user].applies(ScalarOp::add)) return sums++ == 0;
-    return can_take_norm(user);
+    if (keeps_rows(graph_, user)) return is_only_multiplied(user, has_sum);
+    if (!graph_[user].applies(ScalarOp::add)) return can_take_norm(user);
+    return !std::exchange(has_sum, true);
   });
 }
 
@@ -142,10 +143,12 @@ std::optional<Norm> NormFinder::foldable_before(NodeId id) const {
       norm.mean = graph_[*at].inputs[1];
       break;
     }
-    if ((*at != result && !only_reader(*at)) || !(at = take_step(*at, norm))) return std::nullopt;
+    if (*at != result && !only_reader(*at)) return std::nullopt;
+    at = take_step(*at, norm);
+    if (!at) return std::nullopt;
   }
-  int sums = 0;
-  const bool gains = follows_product(norm.rows, kMostSteps) && is_only_multiplied(result, sums);
+  bool has_sum = false;
+  const bool gains = follows_product(norm.rows, kMostSteps) && is_only_multiplied(result, has_sum);
   return gains && graph_[norm.rows].dtype == graph_[operand].dtype ? std::optional(norm) : std::nullopt;
 }
 

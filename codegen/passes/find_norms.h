@@ -36,7 +36,7 @@ class NormFinder {
  private:
   bool can_take_norm(NodeId id) const;
   bool owns_weight(NodeId product) const;
-  bool is_only_multiplied(NodeId id, int& sums) const;
+  bool is_only_multiplied(NodeId id, bool& has_sum) const;
   bool follows_product(NodeId id, int steps) const;
   bool is_by_row(NodeId id) const;
   bool find_reductions(NodeId id, int steps, Norm& norm) const;
