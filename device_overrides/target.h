@@ -84,7 +84,7 @@ struct Target {
   int64_t shared_bytes_each(int blocks) const {
     return (shared_bytes + reserved_shared_bytes) / blocks - reserved_shared_bytes;
   }
-  // Blocks that start beside another kernel's are spread unevenly, unless they ask for so much that two do not fit.
+  // So much that two blocks do not fit on one.
   int shared_bytes_apart(int needed) const { return std::max(needed, static_cast<int>(shared_bytes_each(2)) + 128); }
 };
 

@@ -84,11 +84,11 @@ std::string define_kernels(CodeWriter& out, CodeWriter& includes, const Bundle& 
   for (const Kernel& kernel : plan.kernels) {
     const std::string symbol = fmt::format("{}_{}_{}", bundle.name, kernel.name, suffix);
     includes.lines(device.include_kernel(symbol, image_path(kernel, form)));
-    kernels.push_back(
-        braced({to_string_literal(kernel.entry), device.kernel_image(symbol, kernel.entry),
-                named("block", "{" + join(kernel.block) + "}"), named("cluster", "{" + join(kernel.cluster) + "}"),
-                named("overlaps", kernel.waits && plan.target.has_dependent_launch),
-                named("cooperative", kernel.cooperative), named("together", kernel.together)}));
+    kernels.push_back(braced(
+        {to_string_literal(kernel.entry), device.kernel_image(symbol, kernel.entry),
+         named("block", "{" + join(kernel.block) + "}"), named("cluster", "{" + join(kernel.cluster) + "}"),
+         named("overlaps", kernel.waits && plan.target.has_dependent_launch), named("cooperative", kernel.cooperative),
+         named("together", kernel.together), named("shares_multiprocessor", kernel.shares_multiprocessor)}));
   }
   return define_array(out, "Kernel", "kKernels_" + suffix, kernels);
 }

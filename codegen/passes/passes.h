@@ -65,7 +65,7 @@ Graph pad_to_bounds(const Graph& graph, const Bounds& bounds);
 // Finds attention that is spelt out as two matrix products around a softmax.
 Graph recognize_attention(const Graph& graph);
 
-// A GELU that is spelt out with erf becomes one operation.
+// A GELU that is spelt out, with erf or with tanh, gets the short form that its operator has.
 Graph recognize_gelu(const Graph& graph);
 
 // Finds the operands of products that are spelt out as (code - zero) * scale, and makes them Packed.

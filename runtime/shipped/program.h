@@ -156,6 +156,8 @@ struct Kernel {
   bool cooperative = false;
   // So many of its blocks may wait for each other, each on a multiprocessor of its own.
   int together = 0;
+  // It leaves half of each multiprocessor's shared memory to the kernel before or after it.
+  bool shares_multiprocessor = false;
 };
 
 // Takes down one run's launches, for given sizes.

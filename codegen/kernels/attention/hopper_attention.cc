@@ -83,11 +83,25 @@ class AttentionKernel {
     const Expr decoding = split ? at_least(kMostSplitQueries, q_[2]) : 0;
     if (split && decoding != 0) add_launch(*split, decoding, "");
     if (decoding == 1) return;
-    add_launch(lowering_.tuning.choose(problem_.name, attention_candidates(problem_, is_tf32, lowering_.plan.target)),
-               negation(decoding), problem_.name);
+    std::vector<AttentionConfig> candidates = attention_candidates(problem_, is_tf32, lowering_.plan.target);
+    if (const std::optional<AttentionConfig> thin = thinner(candidates[0]))
+      candidates.insert(candidates.begin(), *thin);
+    add_launch(lowering_.tuning.choose(problem_.name, candidates), negation(decoding), problem_.name);
   }
 
  private:
+  // Only for one step of keys: with unused rows, the assembler does not overlap one step's products with the next
+  // one's.
+  std::optional<AttentionConfig> thinner(AttentionConfig config) const {
+    const int most_keys = problem_.head <= 64 && node_.dtype != DType::kF32 ? 256 : config.keys;
+    const int64_t keys = v_[2].range().high;
+    if (config.groups > 1 || keys > most_keys || q_[2].range().high <= 8) return std::nullopt;
+    config.keys = std::max(config.keys, static_cast<int>(keys + 63) / 64 * 64);
+    config.is_thin = true;
+    const bool has_room = (q_[0] * q_[1] * config.tiles(q_[2])).range().high <= lowering_.plan.target.multiprocessors;
+    return has_room ? std::optional(config) : std::nullopt;
+  }
+
   void add_launch(const AttentionConfig& config, Expr condition, const std::string& key) const {
     const int head = problem_.head;
     KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
@@ -104,15 +118,14 @@ class AttentionKernel {
     out.line("HopperAttention<Config>({{{}}}, float({})).run({{{}}}, reads, {});", join(sizes),
              builder.text(options_.scale), join(maps),
              builder.pointer(lowering_.storage.at(group_.anchor.value_or(0)), Access::kWrite, 8));
-    KernelDescription kernel =
-        hopper_attention_kernel(config,
-                                {.problem = problem_,
-                                 .dtype = node_.dtype,
-                                 .key_size = q_[3],
-                                 .value_size = v_[3],
-                                 .has_spans = options_.has_spans,
-                                 .empty_rows_are_zero = options_.masked_rows_are_zero},
-                                q_[0] * q_[1] * ceil_div(q_[2], 64 * config.groups), lowering_.plan.target);
+    KernelDescription kernel = hopper_attention_kernel(config,
+                                                       {.problem = problem_,
+                                                        .dtype = node_.dtype,
+                                                        .key_size = q_[3],
+                                                        .value_size = v_[3],
+                                                        .has_spans = options_.has_spans,
+                                                        .empty_rows_are_zero = options_.masked_rows_are_zero},
+                                                       q_[0] * q_[1] * config.tiles(q_[2]), lowering_.plan.target);
     kernel.condition = condition;
     kernel.problem = key;
     builder.add_launch(kernel);

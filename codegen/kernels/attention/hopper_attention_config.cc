@@ -43,10 +43,12 @@ KernelDescription hopper_attention_kernel(const AttentionConfig& config, const A
                                          {"kEmptyRowsAreZero", form.empty_rows_are_zero},
                                          {"kMovesRegisters", config.moves_registers()},
                                          {"kSplit", config.split},
+                                         {"kRows", config.is_thin ? 1 : 2},
                                          {"kSharedBytes", shared_bytes}}),
           .flops = problem.flops,
           .arithmetic = tensor_arithmetic(form.dtype),
-          .elements = problem.elements};
+          .elements = problem.elements,
+          .spreading = config.is_thin ? Spreading::kByRegisters : Spreading::kAsItComes};
 }
 
 std::string head_map(KernelBuilder& builder, NodeId operand, int head, int box_rows) {

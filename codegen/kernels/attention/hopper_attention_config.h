@@ -10,10 +10,15 @@ struct AttentionConfig {
   int keys;
   int blocks_per_multiprocessor;
   int split = 1;
+  // Two blocks share 64 queries, for a problem too small to fill the GPU.
+  bool is_thin = false;
 
   std::string name() const {
-    return fmt::format("{}x{}_by{}{}", 64 * groups, keys, blocks_per_multiprocessor,
+    return fmt::format("{}x{}_by{}{}", is_thin ? 32 : 64 * groups, keys, blocks_per_multiprocessor,
                        split > 1 ? fmt::format("_split{}", split) : "");
+  }
+  Expr tiles(Expr queries) const {
+    return ceil_div(queries, 64 * groups) + (is_thin ? floor_div(queries + 55, 64) : 0);
   }
   bool moves_registers() const { return groups > 1; }
   int threads() const { return 128 * groups + (moves_registers() ? 128 : 32); }

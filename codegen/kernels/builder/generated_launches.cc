@@ -30,6 +30,15 @@ std::vector<KernelParameter> all_parameters(const Parts& parts) {
   return all;
 }
 
+std::string kernel_attributes(const KernelDescription& kernel, const Target& target) {
+  if (kernel.spreading != Spreading::kAsItComes) {
+    return fmt::format("INGOT_SHARING_KERNEL({}, {})", kernel.threads,
+                       registers_for(kernel.spreading, kernel.threads, target));
+  }
+  return fmt::format("INGOT_KERNEL({}{})", kernel.threads,
+                     kernel.blocks_per_multiprocessor > 0 ? fmt::format(", {}", kernel.blocks_per_multiprocessor) : "");
+}
+
 std::string source_of(const Parts& parts, const std::string& name, const Target& target) {
   const KernelDescription& first = parts[0].description;
   CodeWriter out;
@@ -42,9 +51,10 @@ std::string source_of(const Parts& parts, const std::string& name, const Target&
     out.close();
     out.blank();
   }
-  out.line("INGOT_KERNEL({}{})", first.threads,
-           first.blocks_per_multiprocessor > 0 ? fmt::format(", {}", first.blocks_per_multiprocessor) : "");
+  out.line("{}", kernel_attributes(first, target));
   out.open("{}({})", name, join(all_parameters(parts), ", ", declare));
+  if (first.spreading == Spreading::kByRegisters)
+    out.line("hold_registers<{}>();", registers_for(first.spreading, first.threads, target));
   if (first.shares_launch) out.line("unsigned block = blockIdx.x;");
   if (parts.size() == 1) out.lines(parts[0].body);
   for (size_t i = 0; parts.size() > 1 && i < parts.size(); ++i) {
@@ -117,13 +127,16 @@ void GeneratedLaunches::add(KernelText kernel) {
   const std::string name = fmt::format("{}_{}", parts_.size() == 1 ? first.family : "maps",
                                        content_hash(source_of(parts_, "", plan_.target)).substr(0, 12));
   Launch launch = launch_of(parts_);
+  if (first.spreading == Spreading::kBySharedMemory)
+    launch.shared_bytes = plan_.target.shared_bytes_apart(first.shared_bytes);
   launch.kernel = plan_.add_kernel({.name = name,
                                     .entry = name,
                                     .source = source_of(parts_, name, plan_.target),
                                     .block = {first.threads, 1, 1},
                                     .cluster = {first.cluster, 1, 1},
                                     .waits = true,
-                                    .together = first.together});
+                                    .together = first.together,
+                                    .shares_multiprocessor = first.spreading != Spreading::kAsItComes});
   plan_.launches.push_back(std::move(launch));
   launch_count_ = plan_.launches.size();
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/kernels/builder/spreading.h"
 #include "codegen/plan/plan.h"
 
 namespace ingot {
@@ -25,8 +26,9 @@ struct KernelDescription {
   std::string problem = {};
   // The body has no barriers and knows its block only as `block`, so it may be given part of a larger grid.
   bool shares_launch = false;
-  int together = 0;                      // See Kernel.
-  std::optional<BufferId> streams = {};  // See Launch.
+  int together = 0;                             // See Kernel.
+  std::optional<BufferId> streams = {};         // See Launch.
+  Spreading spreading = Spreading::kAsItComes;  // Any other sets the registers.
 };
 
 struct KernelParameter {

@@ -37,6 +37,13 @@ bool has_large_weights(const Lowering& lowering, const Contraction& contraction)
   return lowering.example(contraction.columns * contraction.depth) >= 4'000'000;
 }
 
+bool has_costly_epilogue(const Graph& graph, const Group& group) {
+  return std::ranges::any_of(group.members, [&](NodeId id) {
+    const auto* each = graph[id].as<op::Elementwise>();
+    return each != nullptr && info(each->op).behaviour == ScalarOpInfo::kCostly;
+  });
+}
+
 // What a tuning file has to tell apart.
 std::string kind_of(const Graph& graph, const Contraction& contraction) {
   const auto* how = graph[node_of(contraction.b)].as<op::Packed>();
@@ -73,7 +80,7 @@ std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& gr
                                     lowering.graph[group.anchor.value_or(0)].dtype, usual(contraction.batches), rows,
                                     usual(contraction.columns), usual(steps) * step_depth, group.members.size(),
                                     kind_of(lowering.graph, contraction)),
-                        contraction.lanes() > 1});
+                        contraction.lanes() > 1, has_costly_epilogue(lowering.graph, group)});
     if (contraction.ends) {
       GemmProblem& problem = problems.back();
       problem.batches = std::clamp<int64_t>(rows, 1, contraction.groups);

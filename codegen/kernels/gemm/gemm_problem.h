@@ -15,6 +15,7 @@ struct GemmProblem {
   int64_t least_steps;  // Likewise.
   std::string name;     // As a tuning file has it.
   bool has_aligned_rows = true;
+  bool has_costly_epilogue = false;
 };
 
 // Where there may be many rows, only large weights gain from a kernel of its own for very few.

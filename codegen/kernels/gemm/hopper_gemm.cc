@@ -17,7 +17,8 @@ class HopperContraction {
         windows_(std::get_if<operand::Windows>(&contraction_.a)),
         element_(contraction_.element()),
         slice_depth_(32 / byte_size(element_)),
-        slices_(count_slices()) {}
+        slices_(count_slices()),
+        way_apart_(next_way_apart(lowering.plan)) {}
 
   void add_launches() const {
     const std::string family = fmt::format("{}{}", element_ == DType::kF32 ? "wgmma_tf32_" : "", contraction_.kind);
@@ -105,6 +106,11 @@ class HopperContraction {
     return min(tiles, lowering_.plan.target.multiprocessors * config.blocks_per_multiprocessor() / config.multicast);
   }
 
+  Spreading spreading(const GemmConfig& config, bool streams) const {
+    if (!config.shares_multiprocessor) return Spreading::kAsItComes;
+    return config.keeps_apart && streams ? way_apart_ : Spreading::kLeavesRoom;
+  }
+
   void add_launch(const GemmConfig& config, const std::string& problem, Expr condition) const {
     const int depth = slices_ * slice_depth_;
     Contraction tiled = contraction_;
@@ -128,24 +134,22 @@ class HopperContraction {
     const EpilogueText finish = epilogue(builder);
     CodeWriter& out = builder.body();
     out.line("const auto epilogue = {};", finish.text);
-    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue, {});",
-             join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b,
-             streams && config.shares_multiprocessor ? builder.next_weights() : "Span{}");
+    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);",
+             join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b);
     builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
                         .header = "hopper_gemm.cuh",
                         .threads = config.threads(),
                         .blocks = cluster_count(tiled, config) * config.cluster(),
                         .condition = condition,
                         .cluster = config.cluster(),
-                        .shared_bytes = config.keeps_apart && streams
-                                            ? lowering_.plan.target.shared_bytes_apart(config.shared_bytes)
-                                            : config.shared_bytes,
+                        .shared_bytes = config.shared_bytes,
                         .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
                         .declarations = config_declaration(config, finish.fetched_bytes),
                         .flops = contraction_.flops(),
                         .arithmetic = tensor_arithmetic(element_),
                         .problem = problem,
-                        .streams = streams});
+                        .streams = streams,
+                        .spreading = spreading(config, streams.has_value())});
   }
 
   const Lowering& lowering_;
@@ -155,6 +159,7 @@ class HopperContraction {
   DType element_;
   int slice_depth_;
   int slices_;
+  Spreading way_apart_;
 };
 
 }  // namespace

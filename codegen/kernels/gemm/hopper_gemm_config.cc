@@ -34,9 +34,7 @@ bool fit_stages(GemmConfig& config, const GemmProblem& problem, int halo, const 
   const int64_t useful = one_tile_each ? std::max<int64_t>(ceil_div(problem.steps, config.split_k), 2) : kMostStages;
   config.stages = static_cast<int>(std::min<int64_t>({fitting, useful, kMostStages}));
   config.has_small_b = problem.columns * problem.steps * config.shared_taps * 128 <= 8 << 20;
-  constexpr int64_t kLongRunBytes = 150 << 10;
-  const bool is_long = config.split_k > 1 || problem.steps * stage_bytes >= kLongRunBytes;
-  config.keeps_apart = config.shares_multiprocessor && is_long && config.has_small_b && problem.rows > 16 &&
+  config.keeps_apart = config.shares_multiprocessor && config.has_small_b && problem.rows > 16 &&
                        tile_count(problem, config) * config.split_k <= target.multiprocessors_for(config.cluster());
   config.shared_bytes = config.stages * stage_bytes + staging + kBarrierBytes;
   return fitting >= 3;
@@ -73,7 +71,9 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
       std::max({multiply, copy, std::max(rates.shortest_step, rates.copy_latency / config.stages) / (paired ? 2 : 1)});
 
   const double exchange = config.split_k > 1 ? 18 * slabs * config.tile_n + 200 * config.split_k : 0;
-  const double epilogue = 10.5 * slabs * config.tile_n / config.split_k + exchange;
+  // With two warpgroups to hide its latencies, a light epilogue takes only as long as its stores.
+  const bool only_stores = config.moves_registers() && problem.has_aligned_rows && !problem.has_costly_epilogue;
+  const double epilogue = (only_stores ? 5 : 10.5) * slabs * config.tile_n / config.split_k + exchange;
   const double tile =
       config.ping_pong || paired ? std::max(steps * step, (steps * step + epilogue) / 2) : steps * step + epilogue;
   const double products = (waves - 1) * tile + steps * step;

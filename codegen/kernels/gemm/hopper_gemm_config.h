@@ -23,7 +23,7 @@ struct GemmConfig {
   int shared_bytes = 0;
   // All of B takes only a small part of L2.
   bool has_small_b = false;
-  // Its blocks are few and long, and two on one multiprocessor would hold up all the others.
+  // It has no more blocks than multiprocessors, so two on one would hold up all the others.
   bool keeps_apart = false;
 
   std::string name() const;

@@ -41,7 +41,7 @@ class SharingEpilogue {
         results_(contraction.results(kSums)),
         lanes_(kSums / group.anchor_step),
         columns_(builder, {.lanes = lanes_, .prefix = "column", .loop_variable = "pack"}),
-        rows_(builder, {.prefix = "row"}),
+        rows_(builder, {.prefix = "row", .is_inexact = [this](NodeId id) { return follows_moments(id); }}),
         packs_(builder, {.lanes = lanes_,
                          .quick_math = stores_only_halves(lowering_, group),
                          .stands_in = [this](const TileWriter::Load& load) { return shared_load(load); },
@@ -81,12 +81,23 @@ class SharingEpilogue {
     const std::array<std::string, 3> fields = {"sum", "spread", fmt::format("squares({})", width)};
     for (const NodeId member : handed.statistics->members) {
       rows_.add_member(member, row_, 1);
-      if (const std::optional<Moment> moment = moment_of(graph, member))
+      if (const std::optional<Moment> moment = moment_of(graph, member)) {
         rows_.set_member(member, {"moments." + fields.at(moment->kind), TileWriter::kUniform, DType::kF32});
+        follows_moments_[member] = true;
+      }
       if (lowering_.storage.contains(member)) statistics_[lowering_.storage.at(member)] = member;
     }
     const Expr is_first = rows_.variable("is_first", 2);
     for (const NodeId member : handed.read_later) rows_.store_member(member, is_first);
+  }
+
+  // Through the nodes that this kernel computes.
+  bool follows_moments(NodeId id) {
+    if (const auto known = follows_moments_.find(id); known != follows_moments_.end()) return known->second;
+    const auto stored = lowering_.storage.find(id);
+    return follows_moments_[id] =
+               (stored == lowering_.storage.end() || statistics_.contains(stored->second)) &&
+               std::ranges::any_of(lowering_.graph[id].inputs, [&](NodeId input) { return follows_moments(input); });
   }
 
   Operand of_row(NodeId id, const Index& index) {
@@ -126,6 +137,7 @@ class SharingEpilogue {
   Expr row_;
   std::string moments_load_;
   std::map<BufferId, NodeId> statistics_;
+  std::map<NodeId, bool> follows_moments_;
   std::map<std::pair<NodeId, Index>, Operand> row_values_;
   std::vector<std::string> row_names_;
   int fetched_bytes_ = 0;

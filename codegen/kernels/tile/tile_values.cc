@@ -210,7 +210,10 @@ TileWriter::Operand TileWriter::compute_elementwise(const Node& node, ScalarOp o
     varies |= operand.varies;
   }
   const DType type = compute_type(node.dtype);
-  const bool quick = options_.quick_math && type == DType::kF32 && has_quick_form(op);
+  const bool divides = op == ScalarOp::div || op == ScalarOp::sqrt || op == ScalarOp::rsqrt;
+  const bool quick =
+      type == DType::kF32 && (divides ? options_.is_inexact && std::ranges::any_of(node.inputs, options_.is_inexact)
+                                      : options_.quick_math && has_quick_form(op));
   return define(type, fmt::format("{}::{}({})", quick ? "quick" : "op", info(op).name, join(operands)), varies);
 }
 

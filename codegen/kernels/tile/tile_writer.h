@@ -48,6 +48,8 @@ class TileWriter {
     std::function<std::optional<Operand>(const Load&)> stands_in = {};
     // Likewise for a node that is read unconditionally, at an index that is known up front.
     std::function<std::optional<Operand>(NodeId, const Index&)> supplies = {};
+    // Whether a node's last bits follow from the order of a sum, so that quick quotients and roots of it lose nothing.
+    std::function<bool(NodeId)> is_inexact = {};
   };
 
   TileWriter(KernelBuilder& builder, Options options);

@@ -24,6 +24,7 @@ enum Constant : int {
   kMostSharedPerBlock = 97,
 
   kFunctionMostDynamicShared = 8,
+  kFunctionSharedPercent = 9,
   kFunctionLargeClusters = 14,
 
   kLaunchCooperative = 2,

@@ -32,6 +32,9 @@ Kernels::Kernels(Span<Kernel> kernels, Index most_shared_bytes) : kernels_(kerne
   for (const Kernel& kernel : kernels) {
     Handle function = modules_.emplace_back(kernel).function;
     const int static_shared = modules_.back().static_shared_bytes;
+    // The driver would set aside only what this kernel's own blocks need, and cannot add to that while they run.
+    if (kernel.shares_multiprocessor)
+      check(driver().cuFuncSetAttribute(function, kFunctionSharedPercent, 100), "cuFuncSetAttribute", kernel.name);
     const bool fits = volume(kernel.cluster) <= kLargestPortableCluster || allow_large_cluster(kernel, function);
     loaded_.push_back({function, most_shared_bytes - static_shared, kSharedWithoutAsking - static_shared, fits});
   }

@@ -46,7 +46,7 @@ INGOT_DEVICE Mailbox open_mailboxes() {
   __shared__ uint64_t barriers[Count];
   const Barrier first{shared_address(barriers)};
   if (threadIdx.x == 0) {
-    INGOT_EACH (i, Count) first[i].initialize(1);
+    first.initialize<Count>(1);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
   cluster_arrive();

@@ -44,8 +44,11 @@ struct Barrier {
 
   INGOT_DEVICE Barrier operator[](int i) const { return {address + 8 * i}; }
 
+  // This barrier and those after it, by one thread. Lanes that took one each would go in turns, each after a fence.
+  template <int Barriers>
   INGOT_DEVICE void initialize(int count) const {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
+    INGOT_EACH (i, Barriers)
+      asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address + 8 * i), "r"(count) : "memory");
   }
   INGOT_DEVICE void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
@@ -70,6 +73,18 @@ struct Barrier {
 INGOT_DEVICE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// The first warp runs `initialize`, which leaves the loading warp free. In a cluster, a thread calls cluster_wait
+// before it signals another block.
+template <int Cluster, class Initialize>
+INGOT_DEVICE void open_barriers(int warp, Initialize initialize) {
+  if (warp == 0 && elect_one()) {
+    initialize();
+    publish_barriers();
+  }
+  __syncthreads();
+  if constexpr (Cluster > 1) cluster_arrive();
 }
 
 // Sends 16 bytes to a block of the cluster, and counts them on a barrier there.
@@ -105,7 +120,12 @@ INGOT_DEVICE float load_shared(uint32_t from) {
   return value;
 }
 
-INGOT_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+// A whole warp calls it.
+template <class... Maps>
+INGOT_DEVICE void prefetch_maps(const Maps&... maps) {
+  const auto prefetch = [](const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); };
+  if (elect_one()) (prefetch(maps), ...);
+}
 
 // Coordinates run from the innermost axis out. Elements outside the tensor arrive as zero.
 INGOT_DEVICE void copy_box(uint32_t to, Barrier landed, const TensorMap& map, int x, int y, int z) {
@@ -206,5 +226,19 @@ template <int Count>
 INGOT_DEVICE void take_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
 }
+
+// A kernel of which two blocks fit on a multiprocessor, unless it holds all the registers that it may have.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204
+#define INGOT_SHARING_KERNEL(threads, registers) extern "C" __global__ void __maxnreg__(registers)
+// The assembler gives a kernel its whole allowance only if it sets its own count.
+template <int Count>
+INGOT_DEVICE void hold_registers() {
+  if (threadIdx.x < 128) take_registers<Count>();
+}
+#else
+#define INGOT_SHARING_KERNEL(threads, registers) INGOT_KERNEL(threads, 2)
+template <int Count>
+INGOT_DEVICE void hold_registers() {}
+#endif
 
 }  // namespace ingot_device

@@ -14,7 +14,8 @@
 //   kEmptyRowsAreZero a query that sees no key gives zeros, not NaN
 //   kMovesRegisters   the loading warp has a whole warpgroup, which gives its registers to the others
 //   kSplit            blocks of a cluster that share the keys of up to 8 queries; the grid then covers every head
-//   kSharedBytes      what the launch provides
+//   kRows             of a thread's two rows, how many count; 1 is for pairs of tiles 8 queries apart, and one step of
+//   keys kSharedBytes      what the launch provides
 //
 // With PagedReads, a batch is a tile of one sequence's queries, and its keys and values lie in pages.
 #pragma once
@@ -45,6 +46,7 @@ class HopperAttention : Config {
   using Config::kKeys;
   using Config::kMasked;
   using Config::kQuerySlots;
+  using Config::kRows;
   using Config::kSlots;
   using Config::kSpans;
   using Config::kSplit;
@@ -63,6 +65,7 @@ class HopperAttention : Config {
   // With split keys, each block sends the first its warp 0's first row: the output, then the running maximum and sum.
   static constexpr int kPartBytes = kSplit > 1 ? (kUsedHead / 16 + 1) * 32 * 16 : 0;
   static_assert(kSplit == 1 || (kGroups == 1 && !kCausal));
+  static_assert(kRows == 2 || (kGroups == 1 && kSplit == 1));
   static_assert(kQuerySlots * (kQueryBytes + 32) + kSlots * kKeyBytes + kSplit * kPartBytes + 8 * kBarriers +
                     kTileAlignment <=
                 Config::kSharedBytes);
@@ -92,31 +95,25 @@ class HopperAttention : Config {
   INGOT_DEVICE HopperAttention(AttentionSizes sizes, float scale)
       : sizes_(sizes),
         scale_(scale),
-        tiles_((sizes.queries + kQueries - 1) / kQueries),
+        tiles_((sizes.queries + kQueries - 1) / kQueries + (kRows == 1 ? (sizes.queries + 55) / 64 : 0)),
         queries_(aligned_dynamic_shared()) {}
 
   // `out` is [batches, queries, heads, value size].
   template <class Reads>
   INGOT_DEVICE void run(AttentionMaps maps, Reads reads, Element* out) const {
     const int warp = warp_index();
-    if (warp == kWarps) {
-      const int lane = static_cast<int>(threadIdx.x % 32);
-      if (lane == 0) prefetch_map(maps.q);
-      if (lane == 1) prefetch_map(maps.k);
-      if (lane == 2) prefetch_map(maps.v);
-      if (lane < kBarriers) filled(lane).initialize(lane < kAllSlots || lane == kBarriers - 1 ? 1 : kWarps);
-      publish_barriers();
-    }
-    __syncthreads();
-    if constexpr (kSplit > 1) {
-      cluster_arrive();
-      cluster_wait();
-    }
+    if (warp == kWarps) prefetch_maps(maps.k, maps.q, maps.v);
+    open_barriers<kSplit>(warp, [&] {
+      filled(0).template initialize<kAllSlots>(1);
+      emptied(0).template initialize<kAllSlots>(kWarps);
+      filled(kBarriers - 1).template initialize<1>(1);
+    });
     if (warp >= kWarps) {
       if constexpr (Config::kMovesRegisters) give_up_registers<kGroups == 3 ? 32 : (kSpans ? 56 : 40)>();
       if (warp == kWarps && (kSpans || elect_one())) produce(maps, reads);
     } else {
       if constexpr (Config::kMovesRegisters) take_registers<kGroups == 3 ? 160 : (kSpans ? 224 : 232)>();
+      if constexpr (kSplit > 1) cluster_wait();
       wait_for_earlier_kernels();
       let_next_kernel_start();
       consume(warp, reads, out);
@@ -177,7 +174,8 @@ class HopperAttention : Config {
         if (head / 2 * tiles + (head % 2 == 0 ? tiles - 1 - tile : tile) < pairs) continue;
       }
       const auto own = static_cast<int>(head);
-      visit(Work{own / sizes_.heads, own % sizes_.heads, static_cast<int>(tile) * kQueries, place});
+      const unsigned first_query = kRows == 1 ? tile / 2 * 64 + tile % 2 * 8 : tile * kQueries;
+      visit(Work{own / sizes_.heads, own % sizes_.heads, static_cast<int>(first_query), place});
       place.advance();
     }
   }
@@ -187,7 +185,7 @@ class HopperAttention : Config {
   // A block that has no keys takes one step in which all are hidden.
   template <class Reads>
   INGOT_DEVICE Steps steps_of(Work work, KeySpan span) const {
-    if constexpr (kCausal) span.end = min_of(span.end, work.first_query + kQueries);
+    if constexpr (kCausal) span.end = min_of(span.end, work.first_query + kQueries - (kRows == 1 ? 8 : 0));
     span.first = kSpans ? min_of(span.first, span.end) / Reads::kKeyAlignment * Reads::kKeyAlignment : 0;
     if constexpr (kSplit > 1) {
       const int rank = static_cast<int>(blockIdx.x % kSplit);
@@ -316,7 +314,7 @@ class HopperAttention : Config {
   template <class Reads>
   INGOT_DEVICE Visible visible_to(Work work, int query, Reads reads) const {
     Visible visible{query, {0, 0}, {sizes_.keys, sizes_.keys}};
-    INGOT_EACH (row, kSpans ? 2 : 0) {
+    INGOT_EACH (row, kSpans ? kRows : 0) {
       const KeySpan own = reads.of_query(work.batch, work.head, min_of(query + row * 8, sizes_.queries - 1));
       visible.first[row] = own.common_first;
       visible.end[row] = own.common_end;
@@ -336,6 +334,7 @@ class HopperAttention : Config {
     const int first_key = start + static_cast<int>(threadIdx.x % 4) * 2;
     if (is_biased(steps)) {
       INGOT_EACH (i, kKeys / 2) {
+        if (i / 2 % 2 >= kRows) continue;
         const int row = min_of(visible.query + i / 2 % 2 * 8, sizes_.queries - 1);
         const int key = first_key + i / 4 * 8 + i % 2;
         // A test, unlike a clamp, leaves a row's addresses a constant apart.
@@ -348,7 +347,7 @@ class HopperAttention : Config {
     const bool at_edge = (may_pass_end && start + kKeys > steps.common_end) || (kSpans && start < steps.common_first) ||
                          (may_cross_diagonal && start + kKeys > work.first_query + group * 64 + 1);
     if (!at_edge) return;
-    INGOT_EACH (row, 2) {
+    INGOT_EACH (row, kRows) {
       const int own_end = kSplit > 1 ? min_of(visible.end[row], steps.end) : visible.end[row];
       const int end = (kCausal ? min_of(own_end, visible.query + row * 8 + 1) : own_end) - first_key;
       const int first = visible.first[row] - first_key;
@@ -364,7 +363,7 @@ class HopperAttention : Config {
   // Turns scores into exponentials, and gives the factor by which each row's earlier output shrinks.
   INGOT_DEVICE void exponentiate(Scores& scores, Running& running, float (&shrink)[2], bool biased) const {
     const float factor = exponent_factor(biased);
-    INGOT_EACH (row, 2) {
+    INGOT_EACH (row, kRows) {
       float peak = running.peak[row];
       INGOT_EACH (i, kKeys / 8) peak = fmaxf(peak, fmaxf(scores[4 * i + 2 * row], scores[4 * i + 2 * row + 1]));
       peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, 1));
@@ -391,7 +390,8 @@ class HopperAttention : Config {
       INGOT_EACH (i, kKeys / 2)
         asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(weights[i / 4][i % 4]) : "f"(scores[i / 4 * 4 + i % 2 * 2 + i / 2 % 2]));
     } else {
-      INGOT_EACH (i, kKeys / 4) weights[i / 4][i % 4] = round_pair<Element>(scores[2 * i], scores[2 * i + 1]);
+      INGOT_EACH (i, kKeys / 4)
+        weights[i / 4][i % 4] = i % 2 < kRows ? round_pair<Element>(scores[2 * i], scores[2 * i + 1]) : 0;
     }
   }
 
@@ -422,7 +422,7 @@ class HopperAttention : Config {
       round_weights(scores, weights);
 
 #pragma unroll 1
-      for (int step = steps.count - 2; step >= 0; --step) {
+      for (int step = steps.count - 2; kRows == 2 && step >= 0; --step) {
         const int key_slot = start_scores(scores, ring, work, group);
         const int value_slot = start_output(output, weights, ring);
         wait_for_products<1>();
@@ -480,7 +480,7 @@ class HopperAttention : Config {
   template <class Reads>
   INGOT_DEVICE void write_rows(const Output& output, Running running, float factor, Work work, int query, Reads reads,
                                Element* out) const {
-    INGOT_EACH (row, 2) {
+    INGOT_EACH (row, kRows) {
       float sum = running.sum[row];
       sum += __shfl_xor_sync(~0U, sum, 1);
       sum += __shfl_xor_sync(~0U, sum, 2);

@@ -22,7 +22,6 @@
 
 #include "hopper_operands.cuh"
 #include "hopper_results.cuh"
-#include "read_ahead.h"
 #include "scaled_epilogue.h"
 #include "tile_order.h"
 #include "wgmma.cuh"
@@ -50,9 +49,8 @@ class HopperGemm : Config {
   static constexpr int kBytesA = Config::kRowsA * 128;
   static constexpr int kBytesB = kTileN * 128;
   static constexpr int kStageBytes = kBytesA + Config::kTaps * kBytesB;
-  static constexpr int kBarriers = 2 * kStages + kWarps;
-  // Asking L2 for larger weights than these holds up the copies that are needed now.
-  static constexpr int kMostBytesAhead = 8 << 20;
+  static constexpr int kSignals = kSplitK > 1 ? kWarps : (kPingPong ? kGroups : 0);
+  static constexpr int kBarriers = 2 * kStages + kSignals;
 
   static_assert(kSplitK == 1 || (kMulticast == 1 && !kPingPong));
   static_assert(kStages * kStageBytes + kWarps * Results::kStagingBytes + 8 * kBarriers <= Config::kSharedBytes);
@@ -70,25 +68,23 @@ class HopperGemm : Config {
         steps_(kSplitK > 1 ? sizes.steps * (rank_ + 1) / kSplitK - first_step_ : sizes.steps),
         stages_(aligned_dynamic_shared()) {}
 
-  // See SharingEpilogue. `next` is the weights of the product that follows.
+  // See SharingEpilogue.
   template <class TilesA, class TilesB, class Epilogue>
-  INGOT_DEVICE void run(TilesA a, TilesB b, Epilogue epilogue, Span next) const {
+  INGOT_DEVICE void run(TilesA a, TilesB b, Epilogue epilogue) const {
     const int warp = warp_index();
-    if (warp == kWarps) {
-      if (threadIdx.x % 32 == 0) prefetch_map(a.map);
-      if (threadIdx.x % 32 == 1) prefetch_map(b.map);
-      initialize_barriers();
-    }
-    __syncthreads();
-    if constexpr (kCluster > 1) {
-      cluster_arrive();
-      cluster_wait();
-    }
+    if (warp == kWarps) prefetch_maps(b.map, a.map);
+    open_barriers<kCluster>(warp, [&] {
+      filled(0).template initialize<kStages>(1);
+      emptied(0).template initialize<kStages>(4 * kGroupsPerTile * kMulticast);
+      signal(0).template initialize<kSignals>(kPingPong ? 4 : 1);
+    });
+    if constexpr (kMulticast > 1) cluster_wait();
     if (warp >= kWarps) {
       if constexpr (Config::kMovesRegisters) give_up_registers<40>();
-      if (warp == kWarps && elect_one()) produce(a, b, next);
+      if (warp == kWarps && elect_one()) produce(a, b);
     } else {
       if constexpr (Config::kMovesRegisters) take_registers<232>();
+      if constexpr (kSplitK > 1) cluster_wait();
       consume(warp, epilogue);
     }
     // A block's shared memory must outlive its neighbour's last signal to it.
@@ -116,14 +112,6 @@ class HopperGemm : Config {
     return {static_cast<int>(place.batch), row * kTileM, static_cast<int>(place.column) * kTileN};
   }
 
-  INGOT_DEVICE void initialize_barriers() const {
-    for (int i = static_cast<int>(threadIdx.x % 32); i < kBarriers; i += 32) {
-      const int signal_count = kPingPong ? 4 : 1;
-      filled(i).initialize(i < kStages ? 1 : (i < 2 * kStages ? 4 * kGroupsPerTile * kMulticast : signal_count));
-    }
-    publish_barriers();
-  }
-
   // B's map is over [depth, 2 rows, eights of rows, 4 pairs of rows, batch], which deals a tile's rows out to the
   // lanes. With kLanes of 1, the middle axis has all the rows.
   template <class TilesB>
@@ -135,7 +123,7 @@ class HopperGemm : Config {
   }
 
   template <class TilesA, class TilesB>
-  INGOT_DEVICE void produce(TilesA a, TilesB b, Span next) const {
+  INGOT_DEVICE void produce(TilesA a, TilesB b) const {
     constexpr bool kSmallWeights = Config::kWeightsInB && Config::kSmallB;
     const uint64_t policy = tiles_.down <= 4 || kSmallWeights ? read_once_policy() : usual_policy();
     const auto copy_b = [&](int slot, GemmPlace at, int step) {
@@ -152,7 +140,9 @@ class HopperGemm : Config {
     };
 
     GemmPlace at = tile(first_work());
-    const int at_once = min_of(steps_, kStages);
+    // After many rows, a block that fills its multiprocessor starts late, and its first step should not wait for more
+    // of B.
+    const int at_once = min_of(steps_, Config::kMovesRegisters && tiles_.down * kMulticast > 8 ? 1 : kStages);
 #pragma unroll 1
     for (int step = 0; Config::kWeightsInB && step < at_once; ++step) copy_b(step, at, step);
     // Large weights would push each other out of L2. Asking is harmless even for what an earlier kernel still writes.
@@ -184,10 +174,6 @@ class HopperGemm : Config {
         copy_a(stage(ring.slot), filled(ring.slot), first_step_ + step);
       }
       if ((work += work_stride()) >= work_count()) break;
-    }
-    if (next.bytes > 0 && next.bytes <= kMostBytesAhead) {
-      const Span own = next.part(blockIdx.x, gridDim.x);
-      if (own.bytes > 0) own.ask_for(0, own.bytes);
     }
   }
 

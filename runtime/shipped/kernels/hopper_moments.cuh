@@ -10,13 +10,14 @@ struct alignas(8) RowMoments {
   float sum;
   float spread;  // The sum of the squared distances from the mean.
 
-  INGOT_DEVICE float squares(int count) const { return spread + sum * (sum / static_cast<float>(count)); }
+  INGOT_DEVICE float squares(int count) const { return spread + sum * (sum * (1 / static_cast<float>(count))); }
 };
 
 INGOT_DEVICE RowMoments moments_of(const float (&x)[8]) {
-  RowMoments own{((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7])), 0};
-  INGOT_EACH (i, 8) own.spread += (x[i] - own.sum / 8) * (x[i] - own.sum / 8);
-  return own;
+  const float sum = ((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7]));
+  float halves[2] = {};
+  INGOT_EACH (i, 8) halves[i % 2] += (x[i] - sum / 8) * (x[i] - sum / 8);
+  return {sum, halves[0] + halves[1]};
 }
 
 INGOT_DEVICE float quad_sum(float value) {
@@ -26,10 +27,28 @@ INGOT_DEVICE float quad_sum(float value) {
 
 // From each lane's 8 columns to the quad's run.
 INGOT_DEVICE RowMoments moments_of_run(RowMoments own) {
-  const float sum = quad_sum(own.sum);
-  const float offset = own.sum - sum / 4;
-  return {sum, quad_sum(own.spread + offset * (offset / 8))};
+  INGOT_EACH (round, 2) {
+    const RowMoments other{__shfl_xor_sync(~0U, own.sum, 1 << round), __shfl_xor_sync(~0U, own.spread, 1 << round)};
+    const float gap = own.sum - other.sum;
+    own = {own.sum + other.sum, own.spread + other.spread + gap * (gap / (16 << round))};
+  }
+  return own;
 }
+
+// Within two units in the last place, and with no branch, so that the work on a lane's two rows overlaps.
+namespace quick {
+
+INGOT_DEVICE float div(float a, float b) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+INGOT_DEVICE float sqrt(float a) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+INGOT_DEVICE float rsqrt(float a) { return rsqrtf(a); }
+
+}  // namespace quick
 
 // Starts a lane's loads, and gives a function that joins the quad's into the whole row's.
 template <int Width>

@@ -94,7 +94,7 @@ class HopperResults : Config {
   INGOT_DEVICE HopperResults(GemmSizes sizes, int rank, uint32_t staging, Barrier landed)
       : sizes_(sizes), rank_(kSplitK > 1 ? rank : 0), staging_(staging), landed_(landed) {
     if (kSplitK > 1 && lane() == 0)
-      landed.arrive_expecting((kRuns - rank_ / 2 + kTakers - 1) / kTakers * kSplitK * kUnitBytes);
+      landed.arrive_expecting((kRuns - rank_ / 2 + kTakers - 1) / kTakers * (kSplitK - 1) * kUnitBytes);
   }
 
   // The epilogue's loads are in flight while multiply(sums, steps) runs, as far as registers allow.
@@ -150,10 +150,13 @@ class HopperResults : Config {
       INGOT_EACH (run, kRuns) {
         const uint32_t slot = staging_ + (run / kTakers * kSplitK + rank_) * kUnitBytes;
         INGOT_EACH (row, 2) {
-          stage(sums, row, run,
-                [&](uint32_t offset, float4 four) { send(slot + offset, landed_, run % kTakers * 2 + row, four); });
+          const int taker = run % kTakers * 2 + row;
+          stage(sums, row, run, [&](uint32_t offset, float4 four) {
+            taker == rank_ ? store_shared(slot + offset, four) : send(slot + offset, landed_, taker, four);
+          });
         }
       }
+      __syncwarp();
       landed_.wait(0);
     }
   }
@@ -194,7 +197,7 @@ class HopperResults : Config {
   template <class Epilogue>
   static INGOT_DEVICE constexpr int free_bytes() {
     constexpr int kWorkingRegisters = 52;
-    constexpr int kRegisters = Config::kMovesRegisters ? 232 : (Config::kGroups == 1 ? 168 : 96);
+    constexpr int kRegisters = Config::kMovesRegisters ? 232 : (Config::kGroups == 1 ? 160 : 96);
     constexpr int kFreshBytes = kSame<typename Config::Element, f8e4m3> ? 2 * Config::kTileN : 0;
     constexpr int kSharedBytes = sizeof(std::declval<ColumnValues<Epilogue>>()(Widen{})) +
                                  kRows * sizeof(std::declval<Epilogue>().of_row(0, 0, false)());
@@ -202,6 +205,7 @@ class HopperResults : Config {
   }
 
   // Whether the lanes load all of a tile's column values beforehand, 8 columns each. Otherwise each run loads its own.
+  // A lane that has only one run loads that one's.
   template <class Epilogue>
   static constexpr bool kHoldsColumns =
       int{sizeof(ColumnValues<Epilogue>)} + (kUnits + 1) / 2 * Config::kFetchedBytes <= free_bytes<Epilogue>();
@@ -243,15 +247,16 @@ class HopperResults : Config {
   INGOT_DEVICE void make_packs(GemmPlace at, Epilogue epilogue, Multiply multiply, std::index_sequence<Row...>,
                                std::index_sequence<Unit...>) const {
     const auto fetched = keep(fetch(at, epilogue, Unit)...);
-    const auto columns =
-        epilogue.of_columns(at.batch, min_of(at.column + min_of(lane() * 8, Config::kTileN - 8), sizes_.columns - 8));
+    const int held = kUnits == kRows ? own_column(at, 0) : at.column + min_of(lane() * 8, Config::kTileN - 8);
+    const auto columns = epilogue.of_columns(at.batch, min_of(held, sizes_.columns - 8));
     const auto of_row = [&](int row) {
       return epilogue.of_row(at.batch, result_row(row), own_column(at, 0) == 0 && has_result(row));
     };
     const decltype(of_row(0)) rows[] = {of_row(own_row(at, Row))...};
     // Those loads queue behind the first tiles, so a kernel that has nothing else to do must not wait for them yet.
+    constexpr int kBytesIdleTillThen = 80;
     constexpr bool kRowsLate =
-        !Config::kPingPong && sizeof(rows[0]()) > 1 && int{sizeof rows} <= spare_bytes<Epilogue>();
+        !Config::kPingPong && sizeof(rows[0]()) > 1 && int{sizeof rows} <= spare_bytes<Epilogue>() + kBytesIdleTillThen;
     Sums sums;
     if constexpr (kRowsLate) multiply(sums, StepsTaken::kMost);
     const Shared<Epilogue, decltype(columns), decltype(rows[0]())> shared{at, epilogue, columns, {rows[Row]()...}};
@@ -271,7 +276,9 @@ class HopperResults : Config {
 
   template <class Tile>
   INGOT_DEVICE auto of_run(const Tile& tile, int unit) const {
-    if constexpr (kHoldsColumns<decltype(tile.epilogue)>) {
+    if constexpr (kUnits == kRows) {
+      return tile.columns(Widen{});
+    } else if constexpr (kHoldsColumns<decltype(tile.epilogue)>) {
       return tile.columns([&](auto... values) { return Widen{}(from_lane(values, run_of(unit) * 4 + lane() % 4)...); });
     } else {
       return tile.epilogue.of_columns(tile.at.batch, min_of(own_column(tile.at, unit), sizes_.columns - 8))(Widen{});

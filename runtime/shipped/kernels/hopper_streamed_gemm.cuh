@@ -14,11 +14,12 @@ struct BoxedPieces {
 
   static INGOT_DEVICE char* memory() { return aligned_dynamic_memory(); }
 
-  INGOT_DEVICE void open(char* room, int stages) {
+  template <int Stages>
+  INGOT_DEVICE void open(char* room) {
     barriers = shared_address(room);
-    if (threadIdx.x == 0) prefetch_map(map);
-    if (threadIdx.x % 32 < stages) Barrier{barriers}[threadIdx.x % 32].initialize(1);
+    if (elect_one()) Barrier{barriers}.initialize<Stages>(1);
     publish_barriers();
+    if (threadIdx.x < 32) prefetch_maps(map);
     __syncwarp();
   }
 

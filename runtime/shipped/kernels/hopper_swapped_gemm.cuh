@@ -65,22 +65,18 @@ class HopperSwappedGemm : Config {
   template <class Epilogue>
   INGOT_DEVICE void run(MatrixTiles a, WeightMaps b, Epilogue epilogue) const {
     const int warp = warp_index();
-    if (warp == kWarps) {
-      const int lane = static_cast<int>(threadIdx.x % 32);
-      if (lane < 4) prefetch_map(lane == 0 ? a.map : (lane == 1 ? b.weights : (lane == 2 ? b.scales : b.zeros)));
-      for (int i = lane; i < kBarriers; i += 32) filled(i).initialize(i >= kStages && i < 2 * kStages ? kWarps : 1);
-      publish_barriers();
-    }
-    __syncthreads();
-    if constexpr (kSplit > 1) {
-      cluster_arrive();
-      cluster_wait();
-    }
+    if (warp == kWarps) prefetch_maps(b.weights, b.scales, b.zeros, a.map);
+    open_barriers<kSplit>(warp, [&] {
+      filled(0).template initialize<kStages>(1);
+      emptied(0).template initialize<kStages>(kWarps);
+      gathered(0).template initialize<kWarps>(1);
+    });
     if (warp >= kWarps) {
       if constexpr (Config::kMovesRegisters) give_up_registers<40>();
       if (warp == kWarps) produce(a, b);
     } else {
       if constexpr (Config::kMovesRegisters) take_registers<232>();
+      if constexpr (kSplit > 1) cluster_wait();
       consume(warp, epilogue);
     }
   }

@@ -81,7 +81,7 @@ class StreamedGemm {
 
   // Returns whether this thread goes on, to wait for earlier kernels and stage the rows.
   INGOT_DEVICE bool start() {
-    if (warp_ < kWarps) pieces_.open(Pieces::memory() + kBarriersAt + warp_ * kStages * 8, kStages);
+    if (warp_ < kWarps) pieces_.template open<kStages>(Pieces::memory() + kBarriersAt + warp_ * kStages * 8);
     if (warp_ < kWarps && Config::kIsStored != 0) fill_ring();
     if constexpr (Config::kReadsAhead != 0) {
       if (threadIdx.x == 0) *has_waited() = 0;

@@ -164,7 +164,8 @@ struct StreamedWeights {
 // How a warp's pieces reach its ring. `open` gets 8 bytes for each stage, and `wait` is for what SharedCopies lacks.
 struct CopiedPieces {
   static INGOT_DEVICE char* memory() { return block_memory(); }
-  INGOT_DEVICE void open(char* /*room*/, int /*stages*/) {}
+  template <int Stages>
+  INGOT_DEVICE void open(char* /*room*/) {}
   template <class Weights>
   INGOT_DEVICE void copy(SharedCopies& copies, const Weights& weights, int /*slot*/, char* to, int output,
                          int piece) const {

@@ -135,6 +135,11 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
       loaded(function).large_clusters = value != 0;
       return;
     }
+    if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) {
+      loaded(function);
+      valid(value >= -1 && value <= 100, "the carve-out is not a percentage");
+      return;
+    }
     valid(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "the stand-in does not know this attribute");
     valid(value >= 0 && value <= kRules.most_shared_per_block - loaded(function).facts.static_shared_bytes,
           "the shared memory is over the device's limit");
