@@ -61,6 +61,8 @@ class DeviceOpOverrides {
                                   const std::string& binary) const = 0;
   // What it adds for Ingot's own kernels, which users' must not get.
   virtual Command generated_kernel_flags() const { return {}; }
+  // What goes before a flag that is for the compiler's preprocessor.
+  virtual std::string preprocessor_flag_prefix() const { return ""; }
 
   virtual const UserKernelOverrides& user_kernels() const = 0;
 };

@@ -28,23 +28,23 @@ std::vector<Compilation> kernel_compilations(const Bundle& bundle, const Compile
         Command command = bundle.device().compile_command(compiler->path, form, source, image);
         const Command flags = bundle.device().generated_kernel_flags();
         command.insert(command.begin() + 1, flags.begin(), flags.end());
-        jobs.push_back({*compiler, command, source, image});
+        jobs.push_back({*compiler, command, source, image, {}, bundle.device().preprocessor_flag_prefix()});
       }
     }
   }
   return jobs;
 }
 
-Command host_command(const Compiler& compiler, const Command& rest) {
-  Command command = {compiler.path.string(), "-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-pthread"};
+Command host_command(const Compiler& compiler, const std::string& optimisation, const Command& rest) {
+  Command command = {compiler.path.string(), "-std=c++17", optimisation, "-fPIC", "-fvisibility=hidden", "-pthread"};
   command.insert(command.end(), rest.begin(), rest.end());
   return command;
 }
 
 // The runtime is the same for every model, so it is compiled apart and almost always comes from the cache.
 Compilation runtime_compilation(const Compiler& compiler) {
-  return {compiler, host_command(compiler, {"-c", "include/runtime.cpp", "-o", kRuntimeObject}), "include/runtime.cpp",
-          kRuntimeObject};
+  return {compiler, host_command(compiler, "-O1", {"-c", "include/runtime.cpp", "-o", kRuntimeObject}),
+          "include/runtime.cpp", kRuntimeObject};
 }
 
 // So that the library needs no libstdc++ where it runs. Some distributions keep the archive in a package of its own.
@@ -58,10 +58,11 @@ Command cxx_runtime_flags(const Compiler& compiler) {
   return {};
 }
 
+// The runtime is linked first, so that its copies of inline functions are the ones kept.
 Compilation library_compilation(const Compiler& compiler, const Bundle& bundle) {
   Compilation job{compiler, {}, bundle.name + ".cpp", "lib" + bundle.name + ".so", {kRuntimeObject, kExportsFile}};
-  job.command =
-      host_command(compiler, {"-shared", "-DINGOT_SEPARATE_RUNTIME", job.source, kRuntimeObject, "-o", job.output,
+  job.command = host_command(compiler, "-O2",
+                             {"-shared", "-DINGOT_SEPARATE_RUNTIME", kRuntimeObject, job.source, "-o", job.output,
                               "-ldl", fmt::format("-Wl,--gc-sections,--version-script={}", kExportsFile)});
   for (const std::string& flag : cxx_runtime_flags(compiler)) job.command.push_back(flag);
   for (const std::string& flag : bundle.device().library_flags()) job.command.push_back(flag);

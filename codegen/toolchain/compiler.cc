@@ -33,7 +33,9 @@ bool has_preprocessor(const Compilation& job) {
 std::string compile(const Compilation& job, const Path& folder) {
   const std::string rule_file = job.output + ".d";
   Command command = job.command;
-  if (has_preprocessor(job)) command.insert(command.end(), {"-MD", "-MF", rule_file});
+  if (has_preprocessor(job)) {
+    for (const std::string flag : {"-MD", "-MF", rule_file.c_str()}) command.push_back(job.preprocessor_prefix + flag);
+  }
   const ProcessResult result = run_process(command, folder);
   const Path output = folder / job.output;
   if (!result.succeeded || !std::filesystem::exists(output) || std::filesystem::is_empty(output)) {

@@ -30,6 +30,8 @@ struct Compilation {
   std::string output;
   // What the command reads besides the source and the headers that it includes.
   std::vector<std::string> other_inputs = {};
+  // What goes before a flag that is for the compiler's preprocessor.
+  std::string preprocessor_prefix = {};
 };
 
 // Runs the compilations that are not in the cache, in parallel, and leaves every output in `folder`.

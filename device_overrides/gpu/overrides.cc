@@ -28,6 +28,6 @@ std::string GpuOverrides::kernel_image(const std::string& symbol, const std::str
 }
 
 // What is left in NAME.cpp runs once for each shape, and is not worth optimising.
-Command GpuOverrides::library_flags() const { return {"-Og"}; }
+Command GpuOverrides::library_flags() const { return {"-O0"}; }
 
 }  // namespace ingot
