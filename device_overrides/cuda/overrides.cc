@@ -133,8 +133,8 @@ class CudaOverrides final : public GpuOverrides {
             source};
   }
 
-  // nvcc includes <cmath> in every file. Its Bessel functions and their like take a tenth of a kernel's compile time.
-  Command generated_kernel_flags() const override { return {"-D_GLIBCXX_BITS_SPECFUN_H"}; }
+  // See cuda_builtins.cuh.
+  Command generated_kernel_flags() const override { return {"-D__CUDA_RUNTIME_H__"}; }
   // Asked for the headers that it read, nvcc itself would preprocess the file a second time.
   std::string preprocessor_flag_prefix() const override { return "-Xcompiler="; }
 };

@@ -1,6 +1,14 @@
 // What kernels may use of a CUDA device.
 #pragma once
 
+#if !defined(CUDART_VERSION) && __CUDACC_VER_MAJOR__ <= 13
+#include "cuda_builtins.cuh"
+#elif !defined(CUDART_VERSION)
+// A later nvcc may name its builtins differently.
+#undef __CUDA_RUNTIME_H__
+#include <cuda_runtime.h>
+#endif
+
 #include "scalar_types.h"
 
 #define INGOT_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)

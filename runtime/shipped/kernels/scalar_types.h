@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-// An AMD GPU's kernels have no C library; their prelude gives what they need of one.
-#if __STDC_HOSTED__
+// A GPU's kernels have no C library; their prelude gives what they need of one.
+#if __STDC_HOSTED__ && !defined(__NVCC__)
 #include <math.h>
 #include <string.h>
 #endif
