@@ -24,7 +24,7 @@ def masks(queries, keys):
 
 
 @pytest.mark.parametrize("target", TIERS)
-@pytest.mark.parametrize(("queries", "keys"), [(281, 301), (2, 700)])
+@pytest.mark.parametrize(("queries", "keys"), [(281, 301), (2, 700), (73, 250)])
 def test_any_mask(tmp_path, target, queries, keys):
     def function(q, k, v, mask):
         mask, zeros = mask[:, None], torch.zeros_like(q[0, 0, 0, 0])

@@ -64,6 +64,7 @@ TENSOR_CORES = {
     "folded_norm": lambda: (Sandwich(layer_norm, 544, 520, norm_first=False).half(), halves((77, 544))),
     "few_rows": lambda: (FewRows(80, 2336), halves((2, 2336), (4301, 2336))),
     "attention": lambda: (attention, halves((1, 4, 301, 64), (1, 2, 301, 64), (1, 2, 301, 64))),
+    "thin_attention": lambda: (attention, halves((1, 4, 137, 64), (1, 2, 137, 64), (1, 2, 137, 64))),
     "masked_attention": lambda: (masked_attention, halves(*[(1, 2, 301, 64)] * 3)),
     "exact_gemm": lambda: (gemms, [torch.randn(shape) for shape in ((203, 148), (301, 148))]),
     "volume": lambda: (functional.conv3d, halves((1, 24, 5, 9, 11), (40, 24, 3, 3, 3))),

@@ -189,6 +189,14 @@ def test_causal_tiles_that_are_taken_in_pairs_and_those_left_over(tmp_path):
     check_attention(tmp_path, "cuda:sm_90a", [(128, 600, 600, "causal"), (32, 1100, 700, "causal")], batches=7, heads=5)
 
 
+@pytest.mark.gpu
+def test_attention_too_small_to_fill_the_gpu_takes_thin_tiles(tmp_path):
+    cases = [(64, 128, 128, None), (64, 197, 197, "causal"), (32, 70, 53, "bool"), (64, 9, 256, "float")]
+    cases += [(128, 73, 128, "causal"), (24, 200, 130, "causal"), (256, 40, 64, None), (64, 72, 192, "bool")]
+    check_attention(tmp_path, HOPPER, cases, batches=2, heads=1)
+    assert len(list(tmp_path.glob("*/kernels/wgmma_attention_32x*.cu"))) == len(cases)
+
+
 @pytest.mark.parametrize("target", WARP_LEVEL)
 def test_short_attention_with_grouped_heads(tmp_path, target):
     cases = [(32, 70, 70, None), (64, 150, 150, "causal"), (8, 70, 30, "causal"), (64, 1, 133, "bool")]

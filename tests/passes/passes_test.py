@@ -148,3 +148,25 @@ def test_a_tuning_file_is_written_and_obeyed(tmp_path):
     assert len(plans) == 2
     file.write_text("ingot tuning 1\nno colon\n")
     assert "tuning.txt:2: expected" in ingot("inspect", model, "--tuning", file, status=1).stderr
+
+
+SLOPE = math.sqrt(2 / math.pi)
+GELUS = {
+    "cube": (lambda x: 0.5 * x * (1 + torch.tanh(SLOPE * (x + 0.044715 * x**3))), True),
+    "factored": (lambda x: x * 0.5 * (torch.tanh(x * 0.7978845608 * (1 + 0.044715 * x * x)) + 1), True),
+    "erf": (lambda x: x * (0.5 * (1 + torch.erf(x / math.sqrt(2)))), True),
+    "other cube": (lambda x: 0.5 * x * (1 + torch.tanh(SLOPE * (x + 0.05 * x**3))), False),
+    "shifted": (lambda x: 0.5 * x * (1 + torch.tanh(SLOPE * (x + 0.044715 * x**3) + 0.001)), False),
+    "fourth power": (lambda x: 0.5 * x * (1 + torch.tanh(SLOPE * (x + 0.044715 * x**3) + x * x * x * x)), False),
+    "other gate": (lambda x: 0.5 * x * (1 + torch.erf(x.flip(0) / math.sqrt(2))), False),
+}
+
+
+@pytest.mark.parametrize("name", GELUS)
+def test_a_gelu_that_is_spelt_out_is_found_and_its_lookalikes_are_not(tmp_path, name):
+    function, is_gelu = GELUS[name]
+    x = torch.linspace(-12, 12, 481)
+    bundle = Bundle(tmp_path, function, [x], target="host")
+    graph = for_hopper(tmp_path, function, [x], "--graph")
+    assert (re.search("= (tanh|erf)", graph) is None) == is_gelu
+    torch.testing.assert_close(bundle(x)["output_0"].double(), function(x.double()), atol=2e-6, rtol=1e-6)

@@ -48,7 +48,8 @@ KernelDescription hopper_attention_kernel(const AttentionConfig& config, const A
           .flops = problem.flops,
           .arithmetic = tensor_arithmetic(form.dtype),
           .elements = problem.elements,
-          .spreading = config.is_thin ? Spreading::kByRegisters : Spreading::kAsItComes};
+          .spreading = config.is_thin && config.blocks_per_multiprocessor == 2 ? Spreading::kByRegisters
+                                                                               : Spreading::kAsItComes};
 }
 
 std::string head_map(KernelBuilder& builder, NodeId operand, int head, int box_rows) {
