@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,10 +36,15 @@ def random(dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[Tensor]:
     return [torch.randn(shape, dtype=dtype, device="cuda") for shape in shapes]
 
 
-def gemm_cases() -> Iterator[Case]:
-    sizes = [(1, 4096, 4096), (16, 8192, 2048), (128, 2304, 768), (128, 768, 3072), (197, 3072, 768)]
-    sizes += [(4096, 3072, 768), (4096, 50257, 768), (4096, 4096, 4096), (8192, 8192, 8192)]
-    for dtype, (m, n, k) in itertools.product((torch.bfloat16, torch.float16), sizes):
+GEMM_SIZES = [(1, 4096, 4096), (16, 8192, 2048), (128, 2304, 768), (128, 768, 3072), (197, 3072, 768)]
+GEMM_SIZES += [(4096, 3072, 768), (4096, 50257, 768), (4096, 4096, 4096), (8192, 8192, 8192)]
+# Their tiles fill the multiprocessors badly.
+AWKWARD_SIZES = [(128, 4096, 14336), (256, 4096, 14336), (300, 5120, 5120), (512, 1024, 16384), (768, 768, 32768)]
+AWKWARD_SIZES += [(1100, 4096, 4096), (1100, 4096, 14336), (2304, 4096, 8192), (4352, 1024, 4096)]
+
+
+def gemm_cases(dtypes: Sequence[torch.dtype], sizes: Sequence[tuple[int, int, int]]) -> Iterator[Case]:
+    for dtype, (m, n, k) in itertools.product(dtypes, sizes):
         yield Case(
             f"{SHORT_NAMES[dtype]} {m}x{n}x{k}", functional.linear, functools.partial(random, dtype, (m, k), (n, k))
         )
@@ -177,7 +182,8 @@ def row_cases(direction: str, few_rows: bool) -> Iterator[Case]:
 
 
 FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
-    "gemm": gemm_cases,
+    "gemm": functools.partial(gemm_cases, (torch.bfloat16, torch.float16), GEMM_SIZES),
+    "awkward_gemm": functools.partial(gemm_cases, (torch.bfloat16,), AWKWARD_SIZES),
     "attention": attention_cases,
     "conv": conv_cases,
     "rows_forward": functools.partial(row_cases, "forward", False),

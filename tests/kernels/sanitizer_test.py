@@ -61,6 +61,7 @@ TENSOR_CORES = {
     "exact_recurrence": lambda: recurrent(torch.float32, 19),
     "routines": lambda: (routines, [torch.rand(shape) for shape in ((131, 4), (131,), (1, 5, 9, 11), (3, 37, 37))]),
     "gemm": lambda: (gemms, halves((203, 1096), (1, 1096), (77, 1096), (1100, 1096))),
+    "deep_gemm": lambda: (gemms, halves((520, 32776), (700, 32776))),
     "folded_norm": lambda: (Sandwich(layer_norm, 544, 520, norm_first=False).half(), halves((77, 544))),
     "few_rows": lambda: (FewRows(80, 2336), halves((2, 2336), (4301, 2336))),
     "attention": lambda: (attention, halves((1, 4, 301, 64), (1, 2, 301, 64), (1, 2, 301, 64))),

@@ -2,6 +2,7 @@
 #include "codegen/kernels/gemm/gemm.h"
 #include "codegen/kernels/gemm/hopper_gemm_config.h"
 #include "codegen/kernels/gemm/sharing_epilogue.h"
+#include "codegen/kernels/maps/elements.h"
 #include "codegen/kernels/operands/copied_tiles.h"
 #include "codegen/kernels/operands/packed_rows.h"
 
@@ -71,6 +72,7 @@ class HopperContraction {
                                     {"kPingPong", config.ping_pong},
                                     {"kStages", config.stages},
                                     {"kSplitK", config.split_k},
+                                    {"kMostParts", config.most_parts},
                                     {"kMulticast", config.multicast},
                                     {"kKeepsIntegers", summing() == Summing::kExactIntegers},
                                     {"kLanes", contraction_.lanes()},
@@ -103,7 +105,19 @@ class HopperContraction {
   Expr cluster_count(const Contraction& tiled, const GemmConfig& config) const {
     const Expr tiles = tiled.tiles(config.tile_m * config.multicast, config.tile_n);
     if (config.split_k > 1) return tiles;
-    return min(tiles, lowering_.plan.target.multiprocessors * config.blocks_per_multiprocessor() / config.multicast);
+    return min(tiles * config.most_parts,
+               lowering_.plan.target.multiprocessors * config.blocks_per_multiprocessor() / config.multicast);
+  }
+
+  std::string partial_sums(KernelBuilder& builder, const GemmConfig& config, Expr condition) const {
+    const std::string layer = layer_of(lowering_.graph, group_);
+    const int blocks = lowering_.plan.target.multiprocessors;
+    const BufferId counters =
+        add_zeros(lowering_, layer + "_counters", DType::kI32, condition * blocks * 4 * config.groups, layer);
+    const BufferId sums = lowering_.plan.add_buffer(
+        {layer + "_parts", Role::kTemporary, DType::kF32, {condition * blocks, config.tile_m, config.tile_n}});
+    return fmt::format("PartialSums{{{}, {}}}", builder.pointer(sums, Access::kWrite, 16),
+                       builder.pointer(counters, Access::kReadWrite));
   }
 
   Spreading spreading(const GemmConfig& config, bool streams) const {
@@ -134,8 +148,9 @@ class HopperContraction {
     const EpilogueText finish = epilogue(builder);
     CodeWriter& out = builder.body();
     out.line("const auto epilogue = {};", finish.text);
-    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue);",
-             join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b);
+    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue{});",
+             join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b,
+             config.most_parts > 1 ? ", " + partial_sums(builder, config, condition) : "");
     builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
                         .header = "hopper_gemm.cuh",
                         .threads = config.threads(),

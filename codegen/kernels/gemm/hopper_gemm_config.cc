@@ -48,6 +48,12 @@ bool can_sum(const GemmConfig& config, Summing summing) {
          (!config.ping_pong && (config.tile_m / config.groups / 64 + 1) * config.tile_n / 2 <= kMostSums);
 }
 
+// How many parts each tile of the last wave has.
+int64_t last_parts(const GemmProblem& problem, const GemmConfig& config, const Target& target) {
+  const int64_t left = tile_count(problem, config) % target.multiprocessors;
+  return left == 0 ? 1 : std::min<int64_t>(target.multiprocessors / left, config.most_parts);
+}
+
 // In cycles. The kernel's own costs are fitted to the same timings as the target's rates.
 double estimate(const GemmProblem& problem, const GemmConfig& config, int slices, Summing summing,
                 const Target& target) {
@@ -76,7 +82,10 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   const double epilogue = (only_stores ? 5 : 10.5) * slabs * config.tile_n / config.split_k + exchange;
   const double tile =
       config.ping_pong || paired ? std::max(steps * step, (steps * step + epilogue) / 2) : steps * step + epilogue;
-  const double products = (waves - 1) * tile + steps * step;
+  // Each part stores its sums, and one reads them all. A last wave that is not cut has L2 to itself, and runs faster.
+  const auto parts = static_cast<double>(last_parts(problem, config, target));
+  const double joining = 3000 + (8 + 5 * parts) * slabs * config.tile_n + 0.1 * steps * step;
+  const double products = (waves - 1) * tile + steps * step / parts + (config.most_parts > 1 ? joining : 0);
   const double streaming =
       static_cast<double>(problem.columns * problem.steps * config.shared_taps) * 128 / rates.bytes_per_cycle_of_memory;
   // A kernel that fills its multiprocessors keeps the next from starting early, and a cluster starts more slowly.
@@ -90,9 +99,10 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
 }  // namespace
 
 std::string GemmConfig::name() const {
-  return fmt::format("{}x{}{}{}{}{}{}", tile_m, tile_n, ping_pong ? "_pingpong" : "",
+  return fmt::format("{}x{}{}{}{}{}{}{}", tile_m, tile_n, ping_pong ? "_pingpong" : "",
                      split_k > 1 ? fmt::format("_split{}", split_k) : "", multicast > 1 ? "_multicast" : "",
-                     shares_multiprocessor ? "_half" : "", shared_taps > 1 ? "_halo" : "");
+                     shares_multiprocessor ? "_half" : "", shared_taps > 1 ? "_halo" : "",
+                     most_parts > 1 ? "_parts" : "");
 }
 
 std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::optional<WindowFacts>& windows,
@@ -128,6 +138,15 @@ std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::o
   };
   for (size_t i = 0, count = all.size(); facts.shared_taps > 1 && i < count; ++i) {
     if (all[i].split_k == 1) all.emplace_back(GemmConfig(all[i])).shared_taps = facts.shared_taps;
+  }
+
+  // More parts shorten the products, and lengthen the adding.
+  const int most_parts = std::min(static_cast<int>(std::sqrt(problem.least_steps / 2)), 8);
+  for (size_t i = 0, count = all.size(); most_parts > 2 && summing == Summing::kPlain && i < count; ++i) {
+    GemmConfig parted = all[i];
+    parted.most_parts = most_parts;
+    const bool can_part = parted.moves_registers() && !parted.ping_pong && parted.shared_taps == 1;
+    if (can_part && last_parts(problem, parted, target) > 1) all.push_back(parted);
   }
 
   std::vector<GemmConfig> usable;

@@ -17,6 +17,8 @@ struct GemmConfig {
   // Keeps to half a multiprocessor, so that the next kernel can start beside it and fetch its weights.
   bool shares_multiprocessor = false;
   int shared_taps = 1;
+  // Into which each tile of the last wave may be cut along its depth.
+  int most_parts = 1;
 
   int rows_a = 0;
   int stages = 0;

@@ -69,11 +69,7 @@ class RecurrenceKernel {
 
  private:
   BufferId zeros(const char* what, DType dtype, Expr count) const {
-    const BufferId buffer = lowering_.plan.add_buffer({node_.origin.name + what, Role::kTemporary, dtype, {count}});
-    launch_over_elements(lowering_, {"zeros", layer_, count}, [&](TileWriter& tile, Expr position) {
-      tile.store(buffer, position, 1, {"0", TileWriter::kUniform, dtype});
-    });
-    return buffer;
+    return add_zeros(lowering_, node_.origin.name + what, dtype, count, layer_);
   }
 
   void add_launch(Expr first, Expr end) const {

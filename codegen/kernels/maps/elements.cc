@@ -52,6 +52,15 @@ void launch_over_elements(const Lowering& lowering, const ElementLaunch& launch,
                       .shares_launch = true});
 }
 
+BufferId add_zeros(const Lowering& lowering, const std::string& name, DType dtype, Expr count,
+                   const std::string& layer) {
+  const BufferId buffer = lowering.plan.add_buffer({name, Role::kTemporary, dtype, {count}});
+  launch_over_elements(lowering, {"zeros", layer, count}, [&](TileWriter& tile, Expr position) {
+    tile.store(buffer, position, 1, {fmt::format("{}(0)", info(dtype).kernel_type), TileWriter::kUniform, dtype});
+  });
+  return buffer;
+}
+
 Expr innermost_size(const Shape& shape) {
   const auto size = std::find_if(shape.rbegin(), shape.rend(), [](Expr e) { return e != 1; });
   return size != shape.rend() ? *size : 1;

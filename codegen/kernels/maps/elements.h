@@ -21,6 +21,10 @@ struct ElementLaunch {
 void launch_over_elements(const Lowering& lowering, const ElementLaunch& launch,
                           const std::function<void(TileWriter&, Expr position)>& fill);
 
+// A temporary, and the launch that clears it.
+BufferId add_zeros(const Lowering& lowering, const std::string& name, DType dtype, Expr count,
+                   const std::string& layer);
+
 Expr innermost_size(const Shape& shape);
 
 // Lanes that cross rows make index arithmetic dear, so they follow the innermost axis where that has any.

@@ -41,7 +41,8 @@ class ScanKernel {
     const Expr tiles = ceil_div(packs_, tile);
     out.line("let_next_kernel_start();\nwait_for_earlier_kernels();");
     if (is_chained_) {
-      out.line("i64* links = {};", builder.pointer(zeroed_links(rows_ * tiles), Access::kReadWrite));
+      const BufferId links = add_zeros(lowering_, "scan_links", DType::kI64, 1 + 2 * rows_ * tiles, problem_.layer);
+      out.line("i64* links = {};", builder.pointer(links, Access::kReadWrite));
       out.line("const Index ticket = Index(take_ticket(links)), tiles = {};", builder.text(tiles));
       out.line("const Index own_row = ticket / tiles, first = ticket % tiles * {};", tile);
       out.open("const auto carried = [&]({} total)", reducer);
@@ -67,15 +68,6 @@ class ScanKernel {
   }
 
  private:
-  BufferId zeroed_links(Expr tiles) const {
-    const Expr words = 1 + 2 * tiles;
-    const BufferId links = lowering_.plan.add_buffer({"scan_links", Role::kTemporary, DType::kI64, {words}});
-    launch_over_elements(lowering_, {"zeros", problem_.layer, words}, [&](TileWriter& tile, Expr position) {
-      tile.store(links, position, 1, {"i64(0)", TileWriter::kUniform, DType::kI64});
-    });
-    return links;
-  }
-
   void write_tile(KernelBuilder& builder, const std::string& reducer) const {
     TileWriter tile(builder, {.chunks = chunks_, .lanes = lanes_});
     const int run = std::min(row_threads_, lowering_.plan.target.warp_size);

@@ -11,6 +11,7 @@
 //   kPingPong           each warpgroup takes whole tiles in turn, so one's epilogue hides behind the other's products
 //   kStages             tiles in the ring
 //   kSplitK             blocks of a cluster that share one tile's depth; the grid then covers every tile
+//   kMostParts          into which a tile of the last wave is cut; see hopper_parts.cuh
 //   kMulticast          blocks of a cluster that take neighbouring tiles down M, and share each copy of B
 //   kLanes              columns that one call of the epilogue takes: 8, or 1 where rows are not aligned
 //   kFetchedBytes       what such a call loads for itself
@@ -21,6 +22,7 @@
 #pragma once
 
 #include "hopper_operands.cuh"
+#include "hopper_parts.cuh"
 #include "hopper_results.cuh"
 #include "scaled_epilogue.h"
 #include "tile_order.h"
@@ -35,6 +37,7 @@ class HopperGemm : Config {
   using Sums = typename Results::Sums;
   using Config::kGroups;
   using Config::kLanes;
+  using Config::kMostParts;
   using Config::kMulticast;
   using Config::kPingPong;
   using Config::kSplitK;
@@ -53,6 +56,7 @@ class HopperGemm : Config {
   static constexpr int kBarriers = 2 * kStages + kSignals;
 
   static_assert(kSplitK == 1 || (kMulticast == 1 && !kPingPong));
+  static_assert(kMostParts == 1 || (kSplitK == 1 && !kPingPong));
   static_assert(kStages * kStageBytes + kWarps * Results::kStagingBytes + 8 * kBarriers <= Config::kSharedBytes);
   // With fewer than 64 rows of A, an instruction reads on into what follows, and those rows' sums are dropped.
   static_assert((kStages - 1) * kStageBytes + kTileM * 128 <= Config::kSharedBytes);
@@ -64,13 +68,12 @@ class HopperGemm : Config {
                static_cast<unsigned>((sizes.rows + kTileM * kMulticast - 1) / (kTileM * kMulticast)),
                static_cast<unsigned>((sizes.columns + kTileN - 1) / kTileN)},
         rank_(static_cast<int>(blockIdx.x % kCluster)),
-        first_step_(kSplitK > 1 ? sizes.steps * rank_ / kSplitK : 0),
-        steps_(kSplitK > 1 ? sizes.steps * (rank_ + 1) / kSplitK - first_step_ : sizes.steps),
+        parted_(static_cast<int>(tiles_.count()), sizes.steps, work_stride(), kMostParts),
         stages_(aligned_dynamic_shared()) {}
 
   // See SharingEpilogue.
   template <class TilesA, class TilesB, class Epilogue>
-  INGOT_DEVICE void run(TilesA a, TilesB b, Epilogue epilogue) const {
+  INGOT_DEVICE void run(TilesA a, TilesB b, Epilogue epilogue, PartialSums partials = {}) const {
     const int warp = warp_index();
     if (warp == kWarps) prefetch_maps(b.map, a.map);
     open_barriers<kCluster>(warp, [&] {
@@ -81,11 +84,11 @@ class HopperGemm : Config {
     if constexpr (kMulticast > 1) cluster_wait();
     if (warp >= kWarps) {
       if constexpr (Config::kMovesRegisters) give_up_registers<40>();
-      if (warp == kWarps && elect_one()) produce(a, b);
+      if (warp == kWarps && (kMostParts == 1 || first_work() < work_count()) && elect_one()) produce(a, b);
     } else {
       if constexpr (Config::kMovesRegisters) take_registers<232>();
       if constexpr (kSplitK > 1) cluster_wait();
-      consume(warp, epilogue);
+      consume(warp, epilogue, partials);
     }
     // A block's shared memory must outlive its neighbour's last signal to it.
     if constexpr (kMulticast > 1) {
@@ -104,10 +107,17 @@ class HopperGemm : Config {
 
   INGOT_DEVICE int first_work() const { return static_cast<int>(blockIdx.x / kCluster); }
   INGOT_DEVICE int work_stride() const { return static_cast<int>(gridDim.x / kCluster); }
-  INGOT_DEVICE int work_count() const { return static_cast<int>(tiles_.count()); }
+  INGOT_DEVICE int work_count() const { return kMostParts > 1 ? parted_.count() : static_cast<int>(tiles_.count()); }
 
-  INGOT_DEVICE GemmPlace tile(unsigned work) const {
-    const TilePlace place = tiles_[work];
+  INGOT_DEVICE TilePart part_of(int work) const {
+    if constexpr (kMostParts > 1) return parted_[work];
+    if constexpr (kSplitK == 1) return {work, 0, sizes_.steps};
+    const int first = sizes_.steps * rank_ / kSplitK;
+    return {work, first, sizes_.steps * (rank_ + 1) / kSplitK - first};
+  }
+
+  INGOT_DEVICE GemmPlace place_of(TilePart part) const {
+    const TilePlace place = tiles_[part.tile];
     const int row = static_cast<int>(place.row) * kMulticast + (kMulticast > 1 ? rank_ : 0);
     return {static_cast<int>(place.batch), row * kTileM, static_cast<int>(place.column) * kTileN};
   }
@@ -117,7 +127,7 @@ class HopperGemm : Config {
   template <class TilesB>
   INGOT_DEVICE BoxCorner corner_of(TilesB b, GemmPlace at, int step, int tap) const {
     const int share = kMulticast > 1 ? rank_ : 0;
-    const auto [x, y, z] = b.box(at.batch, at.column, first_step_ + step, tap);
+    const auto [x, y, z] = b.box(at.batch, at.column, step, tap);
     if constexpr (kLanes == 8) return {{x, 0, y / 8, share * 4 / kMulticast, z}};
     return {{x, 0, y + share * kTileN / kMulticast, 0, z}};
   }
@@ -139,18 +149,19 @@ class HopperGemm : Config {
       }
     };
 
-    GemmPlace at = tile(first_work());
+    TilePart part = part_of(first_work());
+    GemmPlace at = place_of(part);
     // After many rows, a block that fills its multiprocessor starts late, and its first step should not wait for more
     // of B.
-    const int at_once = min_of(steps_, Config::kMovesRegisters && tiles_.down * kMulticast > 8 ? 1 : kStages);
+    const int at_once = min_of(part.steps, Config::kMovesRegisters && tiles_.down * kMulticast > 8 ? 1 : kStages);
 #pragma unroll 1
-    for (int step = 0; Config::kWeightsInB && step < at_once; ++step) copy_b(step, at, step);
+    for (int step = 0; Config::kWeightsInB && step < at_once; ++step) copy_b(step, at, part.first_step + step);
     // Large weights would push each other out of L2. Asking is harmless even for what an earlier kernel still writes.
     const int wanted = Config::kWeightsInB ? (kSmallWeights ? 256 << 10 : 0) : (tiles_.down == 1 ? 64 << 10 : 0);
-    const int asked = kMulticast == 1 && at.row == 0 ? min_of(steps_, wanted / (Config::kTaps * kBytesB)) : 0;
+    const int asked = kMulticast == 1 && at.row == 0 ? min_of(part.steps, wanted / (Config::kTaps * kBytesB)) : 0;
 #pragma unroll 1
     for (int step = Config::kWeightsInB ? at_once : 0; step < asked; ++step) {
-      INGOT_EACH (tap, Config::kTaps) prefetch_box(b.map, corner_of(b, at, step, tap));
+      INGOT_EACH (tap, Config::kTaps) prefetch_box(b.map, corner_of(b, at, part.first_step + step, tap));
     }
 
     // Every instruction between the wait and these copies would delay the whole kernel.
@@ -158,20 +169,20 @@ class HopperGemm : Config {
     wait_for_earlier_kernels();
 #pragma unroll 1
     for (int step = 0; step < at_once; ++step) {
-      if constexpr (!Config::kWeightsInB) copy_b(step, at, step);
-      copy_first_a(stage(step), filled(step), first_step_ + step);
+      if constexpr (!Config::kWeightsInB) copy_b(step, at, part.first_step + step);
+      copy_first_a(stage(step), filled(step), part.first_step + step);
     }
 
     Ring<kStages> ring;
     ring.skip(at_once);
 #pragma unroll 1
-    for (int work = first_work(), step = at_once;; at = tile(work), step = 0) {
+    for (int work = first_work(), step = at_once;; part = part_of(work), at = place_of(part), step = 0) {
       const auto copy_a = a.at(at.batch, at.row);
 #pragma unroll 1
-      for (; step < steps_; ++step, ring.advance()) {
+      for (; step < part.steps; ++step, ring.advance()) {
         emptied(ring.slot).wait(ring.lap ^ 1);
-        copy_b(ring.slot, at, step);
-        copy_a(stage(ring.slot), filled(ring.slot), first_step_ + step);
+        copy_b(ring.slot, at, part.first_step + step);
+        copy_a(stage(ring.slot), filled(ring.slot), part.first_step + step);
       }
       if ((work += work_stride()) >= work_count()) break;
     }
@@ -187,33 +198,33 @@ class HopperGemm : Config {
   }
 
   template <class Issued>
-  INGOT_DEVICE void multiply(Sums& sums, Ring<kStages>& ring, int first_row, StepsTaken taken,
+  INGOT_DEVICE void multiply(Sums& sums, Ring<kStages>& ring, int first_row, int steps, StepsTaken taken,
                              Issued all_issued) const {
     if constexpr (kSame<Element, f8e4m3>) {
-      multiply_promoted(sums, ring, first_row);
+      multiply_promoted(sums, ring, first_row, steps);
     } else if constexpr (kSame<Element, i8>) {
       uint32_t whole[kSlabs][kTileN / 2];
-      accumulate(whole, ring, first_row, 0, steps_, all_issued);
+      accumulate(whole, ring, first_row, 0, steps, all_issued);
       INGOT_EACH (slab, kSlabs) {
         INGOT_EACH (i, kTileN / 2)
           sums[slab][i] = Config::kKeepsIntegers ? bit_cast<float>(whole[slab][i]) : as_number(whole[slab][i]);
       }
     } else {
-      const int most = max_of(steps_ - 2, 1);
-      if (taken == StepsTaken::kLast && most == steps_) return;
+      const int most = max_of(steps - 2, 1);
+      if (taken == StepsTaken::kLast && most == steps) return;
       accumulate(sums, ring, first_row, taken == StepsTaken::kLast ? most : 0,
-                 taken == StepsTaken::kMost ? most : steps_, all_issued);
+                 taken == StepsTaken::kMost ? most : steps, all_issued);
     }
   }
 
   // FP8's instructions keep about 14 bits of a sum, so each step starts a new one.
-  INGOT_DEVICE void multiply_promoted(Sums& sums, Ring<kStages>& ring, int first_row) const {
+  INGOT_DEVICE void multiply_promoted(Sums& sums, Ring<kStages>& ring, int first_row, int steps) const {
     INGOT_EACH (slab, kSlabs) {
       INGOT_EACH (i, kTileN / 2) sums[slab][i] = 0;
     }
     float fresh[kTileN / 2];
 #pragma unroll 1
-    for (int step = 0; step < steps_; ++step, ring.advance()) {
+    for (int step = 0; step < steps; ++step, ring.advance()) {
       const uint64_t a = describe_tile<128>(stage(ring.slot) + first_row * 128);
       const uint64_t b = describe_tile<128>(stage(ring.slot) + kBytesA);
       filled(ring.slot).wait(ring.lap);
@@ -259,18 +270,19 @@ class HopperGemm : Config {
   }
 
   template <class Epilogue>
-  INGOT_DEVICE void consume(int warp, Epilogue epilogue) const {
+  INGOT_DEVICE void consume(int warp, Epilogue epilogue, PartialSums partials) const {
     const int group = warp / 4;
     const int first_row = kPingPong ? 0 : group * kSlabs * 64;
     const int turns = kPingPong ? kGroups : 1;
     Ring<kStages> ring;
     uint32_t turn_parity = group == 0 ? 1 : 0;
-    if constexpr (kPingPong) ring.skip(group * steps_);
+    if constexpr (kPingPong) ring.skip(group * sizes_.steps);
     const Results results(sizes_, rank_, staging(warp), signal(warp));
 
     for (int work = first_work() + (kPingPong ? group : 0) * work_stride(); work < work_count();
          work += turns * work_stride()) {
-      GemmPlace at = tile(work);
+      const TilePart part = part_of(work);
+      GemmPlace at = place_of(part);
       at.row += first_row + warp % 4 * 16;
       if (work < turns * work_stride()) {
         wait_for_earlier_kernels();
@@ -278,11 +290,13 @@ class HopperGemm : Config {
       }
       results.make(at, epilogue, [&](Sums& sums, StepsTaken taken) {
         if constexpr (kPingPong) signal(group).wait(turn_parity);
-        multiply(sums, ring, first_row, taken, [&] {
+        multiply(sums, ring, first_row, part.steps, taken, [&] {
           if (kPingPong && threadIdx.x % 32 == 0) signal(1 - group).arrive();
         });
+        return kMostParts == 1 || taken == StepsTaken::kMost ||
+               partials.join(sums, part, rank_ * kWarps + warp, kCluster * kWarps);
       });
-      if constexpr (kPingPong) ring.skip(steps_);
+      if constexpr (kPingPong) ring.skip(sizes_.steps);
       turn_parity ^= 1;
     }
   }
@@ -290,7 +304,7 @@ class HopperGemm : Config {
   GemmSizes sizes_;
   BandedTiles<2048 / (kTileM * kMulticast)> tiles_;
   int rank_;
-  int first_step_, steps_;
+  PartedTiles parted_;
   uint32_t stages_;
 };
 

@@ -97,7 +97,8 @@ class HopperResults : Config {
       landed.arrive_expecting((kRuns - rank_ / 2 + kTakers - 1) / kTakers * (kSplitK - 1) * kUnitBytes);
   }
 
-  // The epilogue's loads are in flight while multiply(sums, steps) runs, as far as registers allow.
+  // The epilogue's loads are in flight while multiply(sums, steps) runs, as far as registers allow. That returns
+  // whether the sums are whole, and so for this warp to finish.
   template <class Epilogue, class Multiply>
   INGOT_DEVICE void make(GemmPlace at, Epilogue epilogue, Multiply multiply) const {
     if constexpr (kLanes == 8) {
@@ -105,7 +106,7 @@ class HopperResults : Config {
                  std::make_index_sequence<units_to_fetch<Epilogue>(0, 0)>());
     } else {
       Sums sums;
-      multiply(sums, StepsTaken::kAll);
+      if (!multiply(sums, StepsTaken::kAll)) return;
       exchange(sums);
       INGOT_EACH (unit, kUnits) finish_columns(sums, unit, at, epilogue.of_pack);
     }
@@ -260,7 +261,7 @@ class HopperResults : Config {
     Sums sums;
     if constexpr (kRowsLate) multiply(sums, StepsTaken::kMost);
     const Shared<Epilogue, decltype(columns), decltype(rows[0]())> shared{at, epilogue, columns, {rows[Row]()...}};
-    multiply(sums, kRowsLate ? StepsTaken::kLast : StepsTaken::kAll);
+    if (!multiply(sums, kRowsLate ? StepsTaken::kLast : StepsTaken::kAll)) return;
     exchange(sums);
     fetched([&](const auto&... first) { finish_from<0>(sums, shared, of_run(shared, 0), first...); });
   }
