@@ -3,6 +3,7 @@
 #include "codegen/executors/assemble.h"
 #include "codegen/executors/buffers.h"
 #include "codegen/executors/few_rows.h"
+#include "codegen/executors/fold_scatters.h"
 #include "codegen/executors/hand_moments.h"
 #include "codegen/executors/regions.h"
 #include "codegen/executors/round_inputs.h"
@@ -118,7 +119,8 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
   const Placement placement = assign_buffers(graph, fusion, plan);
   GeneratedLaunches launches(plan, options.fuse);
   Lowering lowering{graph, placement.storage, plan, tuning, launches, find_unrounded(graph, fusion, placement.storage)};
-  const std::set<size_t> handed = options.fuse ? hand_moments(lowering, claims, fusion) : std::set<size_t>{};
+  std::set<size_t> replaced = options.fuse ? hand_moments(lowering, claims, fusion) : std::set<size_t>{};
+  if (options.fuse) fold_scatters(lowering, claims, fusion, replaced);
   RegionWriter regions(lowering, placement);
   int folded = 0;
   for (size_t position = 0; position < fusion.groups.size(); ++position) {
@@ -130,7 +132,7 @@ Plan lower(const Graph& source, const Target& target, Tuning& tuning, const Lowe
       continue;
     }
     regions.enter(group.region);
-    if (handed.contains(position)) continue;
+    if (replaced.contains(position)) continue;
     if (!group.anchor) {
       lower_where(lowering, folded > 0 ? has_more_rows(graph, fusion.groups[position + 1], folded) : 1,
                   [&] { lower_generated(lowering, group); });

@@ -24,7 +24,6 @@ struct Value {
 };
 
 using Values = std::vector<Value>;
-using Axes = std::vector<size_t>;
 
 Value add_node(Graph& graph, Op op, const Values& inputs, DType dtype, Shape shape);
 // The node's operation on new inputs, simplified.

@@ -100,9 +100,14 @@ std::set<std::string> read_by_several(const std::vector<NamedGraph>& entries) {
   std::set<std::string> read;
   std::set<std::string> shared;
   for (const auto& [entry, graph] : entries) {
+    std::set<std::string> own;
+    for (const NamedNode& update : graph.state_updates) own.insert(update.name);
     for (const Node& node : graph.nodes) {
-      const auto* weight = node.as<op::Weight>();
-      if (weight != nullptr && !read.insert(weight->name).second) shared.insert(weight->name);
+      if (const auto* weight = node.as<op::Weight>()) own.insert(weight->name);
+      if (const auto* state = node.as<op::State>()) own.insert(state->name);
+    }
+    for (const std::string& name : own) {
+      if (!read.insert(name).second) shared.insert(name);
     }
   }
   return shared;

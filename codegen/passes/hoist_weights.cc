@@ -12,8 +12,6 @@ namespace {
 
 int64_t fixed_count(const Node& node) { return element_count(node.shape).constant().value_or(0); }
 
-bool is_all_zero(const Tensor& tensor) { return tensor.bytes.view().find_first_not_of('\0') == std::string_view::npos; }
-
 class Hoister {
  public:
   explicit Hoister(const Graph& graph) : graph_(graph), fixed_(find_fixed_nodes(graph)) {

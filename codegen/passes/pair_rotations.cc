@@ -1,5 +1,6 @@
 // A rotary embedding mixes pairs of elements. Once partners are neighbours, a thread has both in one wide load, or in
-// the epilogue of their product. Attention does not mind the order of a head, as long as queries and keys share it.
+// the epilogue of their product. Attention does not mind the order of a head, as long as queries and keys share it,
+// so a cache of keys may have the new order too.
 #include <algorithm>
 #include <array>
 #include <map>
@@ -28,13 +29,6 @@ struct Rotation {
   PairTree tree;
   std::optional<Heads> heads = {};
 };
-
-template <class T>
-std::vector<T> at_axes(const std::vector<T>& all, const Axes& axes) {
-  std::vector<T> some;
-  for (const size_t axis : axes) some.push_back(all[axis]);
-  return some;
-}
 
 std::optional<Heads> heads_at(const Graph& graph, const Shape& shape, const PairTree& leaf) {
   const Shape& matrix = graph[leaf.node].shape;
@@ -194,41 +188,94 @@ class RotationWriter {
 
 class RotationPairer {
  public:
-  explicit RotationPairer(const Graph& graph)
-      : graph_(graph), users_(graph.users()), fixed_(find_fixed_nodes(graph)), roots_(graph.roots()) {}
+  RotationPairer(const Graph& graph, const std::set<std::string>& shared)
+      : graph_(graph), shared_(shared), users_(graph.users()), fixed_(find_fixed_nodes(graph)), roots_(graph.roots()) {}
 
+  // A write to a cache comes before its attention, and is rewritten as that will be.
   std::optional<Value> operator()(Rewriter& rewriter, NodeId id) const {
     const Node& node = graph_[id];
-    if (!node.is<op::Attention, op::PagedAttention>()) return std::nullopt;
-    const std::array sides = {find_rotation(graph_, users_, node.inputs[0]),
-                              find_rotation(graph_, users_, node.inputs[1])};
-    const auto fuses = [&](const std::optional<Rotation>& side) { return side && can_fuse(*side, id); };
-    const bool may_reorder = fuses(sides[0]) && fuses(sides[1]) && sides[0]->pairing == sides[1]->pairing;
-    const RotationWriter writer(graph_, rewriter);
+    const bool is_write = node.is<op::Scatter>() && users_[id].size() == 1;
+    const NodeId attention = is_write ? users_[id][0] : id;
+    if (!graph_[attention].is<op::Attention, op::PagedAttention>()) return std::nullopt;
+    const Operands operands = operands_of(attention);
+    const std::vector<NodeId>& given = graph_[attention].inputs;
     Values inputs = rewriter.inputs_of(id);
-    std::map<NodeId, std::vector<Rotation>> by_product;
-    for (size_t i = 0; i < sides.size(); ++i) {
-      if (may_reorder) by_product[sides[i]->heads.value().result].push_back(*sides[i]);
-      if (!may_reorder && sides[i] && sides[i]->pairing.half == 0) inputs[i] = writer.in_place(*sides[i]);
-    }
-    for (const auto& [result, rotations] : by_product) {
-      const Node& values = graph_[node.inputs[2]];
-      const bool has_values = values.is<op::View>() && values.inputs[0] == result;
-      const auto spares_values = [&](const Rotation& one) {
-        return !has_values || writer.covers(one, values.as<op::View>()->index[1]) == 0;
-      };
-      const bool overlap = rotations.size() == 2 && !lie_apart(rotations[0], rotations[1]);
-      if (overlap || !std::ranges::all_of(rotations, spares_values)) return std::nullopt;
-      const Value rotated = writer.rotated_product(rotations);
-      for (const Rotation& one : rotations)
-        inputs[one.operand == node.inputs[0] ? 0 : 1] = writer.heads_of(one, rotated);
-      if (has_values) inputs[2] = rebuild(rewriter.target(), values, {rotated});
+    for (const auto& [position, value] : rewritten(rewriter, attention, operands, id)) {
+      const bool is_cached = operands.at(position) != given[position];
+      if (is_write ? is_cached && given[position] == id : !is_cached) inputs[is_write ? 1 : position] = value;
     }
     rewriter.target().current_origin = node.origin;
     return rebuild(rewriter.target(), node, inputs);
   }
 
  private:
+  // The queries, keys and values, or what is written to their caches.
+  using Operands = std::array<NodeId, 3>;
+
+  Operands operands_of(NodeId attention) const {
+    const std::vector<NodeId>& inputs = graph_[attention].inputs;
+    const Operands plain = {inputs[0], inputs[1], inputs[2]};
+    const auto is_write = [&](NodeId id) { return graph_[id].is<op::Scatter>() && users_[id].size() == 1; };
+    if (inputs[1] == inputs[2] || !is_write(inputs[1]) || !is_write(inputs[2]) || !keeps_any_order(inputs[1]))
+      return plain;
+    const Operands written = {inputs[0], graph_[inputs[1]].inputs[1], graph_[inputs[2]].inputs[1]};
+    return std::ranges::max(written) < std::min(inputs[1], inputs[2]) ? written : plain;
+  }
+
+  // Whether it writes whole heads to a state that starts empty, and that nothing but its attention ever sees.
+  bool keeps_any_order(NodeId write) const {
+    const Node& node = graph_[write];
+    const op::Scatter& scatter = *node.as<op::Scatter>();
+    const auto* state = graph_[node.inputs[0]].as<op::State>();
+    const Shape& written = graph_[node.inputs[1]].shape;
+    if (state == nullptr || shared_.contains(state->name) || users_[node.inputs[0]].size() != 1 ||
+        scatter.combine != Combine::kReplace || written.size() != 4 || written[3] != node.shape.back())
+      return false;
+    const auto has_depth = [](Expr position) { return mentions(position, axis_name(3)); };
+    const auto is_by_head = [&](NodeId positions) {
+      const auto* seen = graph_[positions].as<op::View>();
+      return seen != nullptr && seen->valid == 1 && std::ranges::none_of(seen->index, has_depth);
+    };
+    const auto is_own_update = [&](const NamedNode& update) {
+      return update.name == state->name && update.node == write;
+    };
+    return scatter.index.back() == axis_variables(written)[3] && std::ranges::count_if(scatter.index, has_depth) == 1 &&
+           std::all_of(node.inputs.begin() + 2, node.inputs.end(), is_by_head) &&
+           std::ranges::any_of(graph_.state_updates, is_own_update) && std::ranges::count(roots_, write) == 1 &&
+           std::ranges::count(roots_, node.inputs[0]) == 0 && is_all_zero(graph_.stored.at(state->name).tensor);
+  }
+
+  // By their positions among the operands.
+  std::map<size_t, Value> rewritten(Rewriter& rewriter, NodeId attention, const Operands& operands, NodeId now) const {
+    if (operands[1] == graph_[attention].inputs[1] && now != attention) return {};
+    const std::array sides = {find_rotation(graph_, users_, operands[0]), find_rotation(graph_, users_, operands[1])};
+    const auto fuses = [&](const std::optional<Rotation>& side) {
+      return side && can_fuse(*side, attention, operands);
+    };
+    const bool may_reorder = fuses(sides[0]) && fuses(sides[1]) && sides[0]->pairing == sides[1]->pairing;
+    const RotationWriter writer(graph_, rewriter);
+    std::map<size_t, Value> changed;
+    std::map<NodeId, std::vector<Rotation>> by_product;
+    for (size_t i = 0; i < sides.size(); ++i) {
+      if (may_reorder) by_product[sides[i]->heads.value().result].push_back(*sides[i]);
+      if (!may_reorder && sides[i] && sides[i]->pairing.half == 0) changed.emplace(i, writer.in_place(*sides[i]));
+    }
+    for (const auto& [result, rotations] : by_product) {
+      const Node& values = graph_[operands[2]];
+      const bool has_values = values.is<op::View>() && values.inputs[0] == result;
+      const auto spares_values = [&](const Rotation& one) {
+        return !has_values || writer.covers(one, values.as<op::View>()->index[1]) == 0;
+      };
+      const bool overlap = rotations.size() == 2 && !lie_apart(rotations[0], rotations[1]);
+      if (overlap || !std::ranges::all_of(rotations, spares_values)) return {};
+      const Value rotated = writer.rotated_product(rotations);
+      for (const Rotation& one : rotations)
+        changed.emplace(one.operand == operands[0] ? 0 : 1, writer.heads_of(one, rotated));
+      if (has_values) changed.emplace(2, rebuild(rewriter.target(), values, {rotated}));
+    }
+    return changed;
+  }
+
   bool lie_apart(const Rotation& a, const Rotation& b) const {
     const auto ends_before = [&](const Rotation& first, const Rotation& second) {
       const Heads& heads = first.heads.value();
@@ -239,23 +286,28 @@ class RotationPairer {
   }
 
   // Anything else that read the product would need it computed a second time.
-  bool leads_only_to(NodeId id, NodeId attention) const {
-    return id == attention ||
+  bool leads_only_to(NodeId id, NodeId attention, const Operands& operands) const {
+    const std::vector<NodeId>& given = graph_[attention].inputs;
+    const bool is_cache = operands[1] != given[1] && (id == given[1] || id == given[2]);
+    return id == attention || is_cache ||
            (id < attention && std::ranges::count(roots_, id) == 0 &&
             graph_[id].is<op::Elementwise, op::Cast, op::View, op::Concat, op::Matmul>() &&
             std::ranges::all_of(
                 users_[id],
-                [&](NodeId user) { return !graph_[user].is<op::Matmul>() && leads_only_to(user, attention); }));
+                [&](NodeId user) {
+                  return !graph_[user].is<op::Matmul>() && leads_only_to(user, attention, operands);
+                }));
   }
 
-  bool can_fuse(const Rotation& rotation, NodeId attention) const {
+  bool can_fuse(const Rotation& rotation, NodeId attention, const Operands& operands) const {
     if (!rotation.heads || graph_[rotation.root].dtype != graph_[rotation.heads->result].dtype) return false;
     const NodeId product = product_under(graph_, rotation.heads->result).value();
     return graph_[product].region == graph_[attention].region && fixed_[graph_[product].inputs[1]] &&
-           leads_only_to(product, attention);
+           leads_only_to(product, attention, operands);
   }
 
   const Graph& graph_;
+  const std::set<std::string>& shared_;
   Users users_;
   std::vector<bool> fixed_;
   std::vector<NodeId> roots_;
@@ -263,6 +315,8 @@ class RotationPairer {
 
 }  // namespace
 
-Graph pair_rotations(const Graph& graph) { return Rewriter::run(graph, RotationPairer(graph)); }
+Graph pair_rotations(const Graph& graph, const std::set<std::string>& shared) {
+  return Rewriter::run(graph, RotationPairer(graph, shared));
+}
 
 }  // namespace ingot

@@ -93,7 +93,8 @@ Graph unroll_window_reductions(const Graph& graph);
 Graph merge_sibling_matmuls(const Graph& graph);
 
 // Brings the pairs of a rotary embedding side by side, so that it can run in the epilogue of their product.
-Graph pair_rotations(const Graph& graph);
+// A cache that is in `shared` keeps its order.
+Graph pair_rotations(const Graph& graph, const std::set<std::string>& shared);
 
 // Moves a norm between two products into the second one's weights and epilogue, unless those are in `shared`.
 Graph fold_norms(const Graph& graph, const std::set<std::string>& shared);

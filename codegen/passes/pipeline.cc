@@ -14,7 +14,7 @@ Prepared prepare(Graph graph, const std::optional<Narrowing>& narrowing, const s
   graph = unroll_window_reductions(graph);
   if (quantizing) graph = quantize_weights(graph, *quantizing);
   graph = merge_sibling_matmuls(split_gates(graph));
-  graph = pair_rotations(graph);
+  graph = pair_rotations(graph, shared);
   graph = fold_norms(graph, shared);
   graph = align_matmul_depth(graph);
   Prepared prepared = hoist_weights(unpack_for_other_readers(graph));

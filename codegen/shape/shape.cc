@@ -21,6 +21,12 @@ Shape without_last(const Shape& shape, size_t count) {
   return {shape.begin(), shape.end() - static_cast<int>(count)};
 }
 
+Shape at_axes(const Shape& all, const Axes& axes) {
+  Shape some;
+  for (const size_t axis : axes) some.push_back(all[axis]);
+  return some;
+}
+
 Shape to_shape(const std::vector<int64_t>& sizes) { return {sizes.begin(), sizes.end()}; }
 
 std::optional<std::vector<int64_t>> static_sizes(const Shape& shape) {

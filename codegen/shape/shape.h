@@ -11,11 +11,14 @@ namespace ingot {
 using Shape = std::vector<Expr>;
 // One position for each axis of a tensor.
 using Index = std::vector<Expr>;
+using Axes = std::vector<size_t>;
 
 Expr element_count(const Shape& shape);
 // Refuses a shape that has fewer than `count` axes.
 void require_axes(const Shape& shape, size_t count);
 Shape without_last(const Shape& shape, size_t count);
+// The sizes or positions of those axes.
+Shape at_axes(const Shape& all, const Axes& axes);
 Shape to_shape(const std::vector<int64_t>& sizes);
 std::optional<std::vector<int64_t>> static_sizes(const Shape& shape);
 

@@ -19,6 +19,10 @@ struct Tensor {
   std::string foreign_type = {};
 };
 
+inline bool is_all_zero(const Tensor& tensor) {
+  return tensor.bytes.view().find_first_not_of('\0') == std::string_view::npos;
+}
+
 using NamedTensors = std::map<std::string, Tensor>;
 
 // Refuses negative sizes and products that overflow.

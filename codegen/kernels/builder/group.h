@@ -47,6 +47,14 @@ struct HandedMoments {
   std::vector<NodeId> read_later = {};  // Those of the statistics that the second product must store.
 };
 
+// A scatter whose values are some of a product's columns, and which that product's epilogue does.
+struct FoldedScatter {
+  NodeId scatter;
+  NodeId source;  // The product, or a member of its epilogue.
+  Expr first_column;
+  Axes row_axes, column_axes;  // Of the values.
+};
+
 // What every kernel generator works from and adds to.
 struct Lowering {
   const Graph& graph;
@@ -58,6 +66,7 @@ struct Lowering {
   std::set<NodeId> unrounded = {};
   // By the product.
   std::map<NodeId, HandedMoments> gives_moments = {}, takes_moments = {};
+  std::map<NodeId, std::vector<FoldedScatter>> takes_scatters = {};
 
   int64_t example(Expr size) const { return example_value(size, graph.sizes); }
 };

@@ -118,7 +118,10 @@ void KernelBuilder::add_launch(const KernelDescription& description) {
   }
   Expr bytes = 0;
   for (const KernelParameter& parameter : parameters_) {
-    bytes = bytes + bytes_moved(lowering_.plan, parameter.argument, description.elements);
+    const auto* pointer = std::get_if<argument::Pointer>(&parameter.argument);
+    const bool is_partial = pointer != nullptr && touched_.contains(pointer->buffer);
+    bytes = bytes + bytes_moved(lowering_.plan, parameter.argument,
+                                is_partial ? touched_.at(pointer->buffer) : description.elements);
   }
   lowering_.launches.add({description, layer_, std::move(parameters_),
                           fmt::format("using Index = {};\n{}", narrow ? "int" : "i64", body_.text()), bytes});

@@ -22,6 +22,8 @@ class KernelBuilder {
   std::string pointer(BufferId buffer, Access access, int alignment = 1);
   // From here on, stores to the buffer go to a variable of the body's.
   void redirect(BufferId buffer, std::string name) { pointers_[{buffer, Access::kWrite}] = std::move(name); }
+  // For profiles, where the kernel leaves most of a buffer alone.
+  void touches_only(BufferId buffer, Expr elements) { touched_[buffer] = elements; }
   std::string tensor_map(argument::TensorMap map);
   std::string fault_flag(const Origin& lookup, const std::string& complaint);
   // A Span of the weights that the next product reads first.
@@ -50,6 +52,7 @@ class KernelBuilder {
   std::vector<KernelParameter> parameters_;
   std::map<std::string, int, std::less<>> counts_;
   std::map<std::pair<BufferId, Access>, std::string> pointers_;
+  std::map<BufferId, Expr> touched_;
   std::map<std::string, Expr> sizes_;
   std::map<BufferId, std::pair<std::string, int64_t>> shifts_;
   std::map<std::string, std::string> fault_flags_;

@@ -1,6 +1,32 @@
 #include "codegen/kernels/tile/epilogue.h"
 
 namespace ingot {
+namespace {
+
+void write_scatter(TileWriter& tile, const FoldedScatter& folded, Expr position, Expr columns) {
+  constexpr int kLanes = 8;
+  const Lowering& lowering = tile.builder().lowering();
+  const Node& node = lowering.graph[folded.scatter];
+  const Shape& shape = lowering.graph[node.inputs[1]].shape;
+  const Expr width = element_count(at_axes(shape, folded.column_axes));
+  const Expr column = mod(position, columns) - folded.first_column;
+  Index index(shape.size());
+  for (const auto& [axes, offset] :
+       {std::pair(folded.row_axes, floor_div(position, columns)), {folded.column_axes, mod(column, width)}}) {
+    const Index parts = unflatten(offset, at_axes(shape, axes));
+    for (size_t i = 0; i < axes.size(); ++i) index[axes[i]] = parts[i];
+  }
+  const Expr pack = floor_div(column, kLanes);
+  const Expr is_taken = both(at_least(pack, 0), less(pack, floor_div(width, kLanes)));
+  const TileWriter::Operand value =
+      tile.value(folded.source, unflatten(position, lowering.graph[folded.source].shape), 1);
+  const auto [place, found] = tile.resolve(node, *node.as<op::Scatter>(), index, 1);
+  const BufferId result = lowering.storage.at(folded.scatter);
+  tile.store(result, flatten(place, node.shape), both(is_taken, found), value, Access::kReadWrite);
+  tile.builder().touches_only(result, element_count(shape));
+}
+
+}  // namespace
 
 Expr declare_position(TileWriter& tile, const Group& group, const EpilogueResults& results) {
   const auto& [batches, rows, columns, sums, batches_share_rows] = results;
@@ -21,6 +47,10 @@ void write_epilogue(TileWriter& tile, const Group& group, Expr position) {
   }
   for (const NodeId member : group.members) tile.add_member(member, position, 1);
   for (const NodeId member : group.members) tile.store_member(member, 1);
+  if (const auto taken = lowering.takes_scatters.find(anchor); taken != lowering.takes_scatters.end()) {
+    for (const FoldedScatter& each : taken->second)
+      write_scatter(tile, each, position, lowering.graph[anchor].shape[1]);
+  }
 }
 
 std::string epilogue_text(TileWriter& tile, const Group& group, int sums, const std::vector<std::string>& shared) {
