@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/support/error.h"
+#include "codegen/support/process.h"
 #include "codegen/support/text.h"
 #include "codegen/user_kernels/binaries/cubin.h"
 #include "device_overrides/cuda/user_kernels.h"
@@ -133,8 +134,11 @@ class CudaOverrides final : public GpuOverrides {
             source};
   }
 
-  // See cuda_builtins.cuh.
-  Command generated_kernel_flags() const override { return {"-D__CUDA_RUNTIME_H__"}; }
+  // See cuda_builtins.cuh. A user's own flags may include a header that needs all of CUDA's.
+  Command generated_kernel_flags() const override {
+    if (environment_variable("NVCC_PREPEND_FLAGS") || environment_variable("NVCC_APPEND_FLAGS")) return {};
+    return {"-D__CUDA_RUNTIME_H__"};
+  }
   // Asked for the headers that it read, nvcc itself would preprocess the file a second time.
   std::string preprocessor_flag_prefix() const override { return "-Xcompiler="; }
 };
