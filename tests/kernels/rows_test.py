@@ -170,7 +170,8 @@ def all_of_one_kind(kind, rows, width, dtype):
     [
         ("norm", 270, 2304, torch.float16, "256x16_prefetch"),
         ("norm", 66, 12300, torch.float32, "512x28_prefetch"),
-        ("norm", 67, 40009, torch.bfloat16, "1024x40_cluster4_prefetch"),
+        ("norm", 67, 30011, torch.bfloat16, "512x64_prefetch"),
+        ("norm", 67, 40009, torch.bfloat16, "1024x40_cluster4_block256_prefetch_early_shared"),
         ("one pass", 37, 1500, torch.float32, "32x48"),
         ("unreduced", 33, 2051, torch.float32, "512x4"),
         ("backward", 4500, 512, torch.bfloat16, "32x16_block256_prefetch_early"),

@@ -20,6 +20,8 @@ constexpr int64_t kWidestUnwindowedRow = 1024;
 
 // Up to here L2 serves a row's weights and biases as fast as a cluster that keeps them.
 constexpr int64_t kWidestRereadWeights = 131072;
+// A window starts at another column in each row, so it reads them unaligned, which takes longer.
+constexpr int64_t kWidestUnalignedWeights = 32768;
 // Where all else is in shared memory: a multiprocessor's threads, and the elements that each holds of a row.
 constexpr int kSharedThreads = 512;
 constexpr int kMostSharedElements = 32;
@@ -196,7 +198,8 @@ class Candidates {
       for (const auto& [threads, block] : Shapes{{256, 256}, {512, 512}, {128, 128}, {1024, 256}, {2048, 512}})
         add_passes(threads, block);
     }
-    if (usual_packs_ * lanes_ > kWidestRereadWeights && column_bytes_ >= 2 * element_bytes_) add_keeping_weights();
+    const int64_t widest_reread = windowed_ ? kWidestUnalignedWeights : kWidestRereadWeights;
+    if (usual_packs_ * lanes_ > widest_reread && column_bytes_ >= 2 * element_bytes_) add_keeping_weights();
     const int threads = threads_for(held);
     if (threads == 512 || (target_.has_clusters && threads > 256 * target_.portable_cluster)) add_lean({{held, 512}});
     add_lean({{held, 256}, {held, 512}});
