@@ -42,6 +42,10 @@ CASES = {
         [(4096, 768), (3072, 768), (3072,), (4096, 3072)],
     ),
     "deep": (functional.linear, [(768, 32768), (768, 32768)]),
+    "three warpgroups": (
+        lambda x, w, b, r: functional.linear(x, w, b) + r,
+        [(1100, 4096), (4096, 4096), (4096,), (1100, 4096)],
+    ),
     "conv": (convolve, [(32, 28, 28, 128), (128, 3, 3, 128)]),
     "attention 64": attention(64, 1024, 1024, False),
     "attention 128": attention(128, 1024, 1024, True),

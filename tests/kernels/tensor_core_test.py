@@ -37,12 +37,12 @@ def check(bundle, model, inputs, taker):
 
 
 class Dense(nn.Module):
-    def __init__(self, depth, width):
+    def __init__(self, depth, width, activation=functional.gelu):
         super().__init__()
-        self.linear = nn.Linear(depth, width)
+        self.linear, self.activation = nn.Linear(depth, width), activation
 
     def forward(self, x, residual):
-        return functional.gelu(self.linear(x)) + residual
+        return self.activation(self.linear(x)) + residual
 
 
 class Gated(nn.Module):
@@ -101,22 +101,35 @@ def test_tune_finds_that_every_gemm_configuration_agrees(tmp_path, target, m, n,
     assert f"_gemm_{chosen}_" in ingot("inspect", model, "--target", target, "--tuning", tuning).stdout
 
 
+def check_configuration(folder, model, configuration):
+    n, k = model.linear.weight.shape
+    rows = torch.export.Dim("rows", min=2049)
+    sizes = {"dynamic_shapes": ({0: rows}, {0: rows})}
+    example = [torch.zeros(3600, width).half() for width in (k, n)]
+    export(folder / "m.pt2", model, example, **sizes)
+    problem = ingot("inspect", folder / "m.pt2", "--candidates", "--target", HOPPER).stdout.partition(": ")[0]
+    (folder / "tuning").write_text(f"ingot tuning 1\n{problem}: {configuration}\n")
+    bundle = Bundle(folder, model, example, "--tuning", folder / "tuning", target=HOPPER, **sizes)
+    assert list(bundle.path.glob(f"kernels/wgmma_gemm_{configuration}_*.cu"))
+    for count in (2049, 3400, 3600, 4100):
+        check(bundle, model, [torch.randn(count, width).half() for width in (k, n)], "hopper_gemm")
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("n", "configuration"),
     [(1032, "128x256_parts"), (1032, "256x64_multicast_parts"), (1001, "128x192_multicast_parts")],
 )
 def test_the_last_waves_tiles_are_cut_along_their_depth(tmp_path, n, configuration):
-    model, rows = Dense(2120, n).half(), torch.export.Dim("rows", min=2049)
-    sizes = {"dynamic_shapes": ({0: rows}, {0: rows})}
-    example = [torch.zeros(3600, width).half() for width in (2120, n)]
-    export(tmp_path / "m.pt2", model, example, **sizes)
-    problem = ingot("inspect", tmp_path / "m.pt2", "--candidates", "--target", HOPPER).stdout.partition(": ")[0]
-    (tmp_path / "tuning").write_text(f"ingot tuning 1\n{problem}: {configuration}\n")
-    bundle = Bundle(tmp_path, model, example, "--tuning", tmp_path / "tuning", target=HOPPER, **sizes)
-    assert list(bundle.path.glob(f"kernels/wgmma_gemm_{configuration}_*.cu"))
-    for count in (2049, 3400, 3600, 4100):
-        check(bundle, model, [torch.randn(count, width).half() for width in (2120, n)], "hopper_gemm")
+    check_configuration(tmp_path, Dense(2120, n).half(), configuration)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("n", "configuration"), [(1032, "192x192"), (1032, "192x128_multicast_parts"), (1001, "192x160_multicast")]
+)
+def test_three_warpgroups_share_a_deep_tile(tmp_path, n, configuration):
+    check_configuration(tmp_path, Dense(4104, n, functional.relu).half(), configuration)
 
 
 WARP_TILES = [

@@ -9,6 +9,11 @@
 namespace ingot {
 namespace {
 
+bool shifts_rows(const GemmConfig& config, Expr rows) {
+  return config.rows_a >= config.tile_m && rows.range().high > config.tile_m &&
+         !provably_divisible(rows, config.tile_m * config.multicast);
+}
+
 class HopperContraction {
  public:
   HopperContraction(const Lowering& lowering, const Group& group)
@@ -60,7 +65,7 @@ class HopperContraction {
                        static_cast<double>(halo) / static_cast<double>(width)};
   }
 
-  std::string config_declaration(const GemmConfig& config, int fetched_bytes) const {
+  std::string config_declaration(const GemmConfig& config, Expr rows, int fetched_bytes) const {
     const Graph& graph = lowering_.graph;
     return config_struct(element_, {{"kTileM", config.tile_m},
                                     {"kTileN", config.tile_n},
@@ -68,6 +73,7 @@ class HopperContraction {
                                     {"kTaps", config.shared_taps},
                                     {"kTapRows", config.shared_taps > 1 ? tap_rows() : 0},
                                     {"kRowsA", config.rows_a},
+                                    {"kShiftsRows", shifts_rows(config, rows)},
                                     {"kGroups", config.groups},
                                     {"kPingPong", config.ping_pong},
                                     {"kStages", config.stages},
@@ -159,7 +165,7 @@ class HopperContraction {
                         .cluster = config.cluster(),
                         .shared_bytes = config.shared_bytes,
                         .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
-                        .declarations = config_declaration(config, finish.fetched_bytes),
+                        .declarations = config_declaration(config, tiled.rows, finish.fetched_bytes),
                         .flops = contraction_.flops(),
                         .arithmetic = tensor_arithmetic(element_),
                         .problem = problem,

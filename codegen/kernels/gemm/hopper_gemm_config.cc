@@ -8,6 +8,8 @@
 namespace ingot {
 namespace {
 
+constexpr int kManySteps = 64;
+
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 int64_t tile_count(const GemmProblem& problem, const GemmConfig& config) {
@@ -71,9 +73,13 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   // Measured on an H100: one short wave is not held to L2's lasting rate.
   const bool is_burst = waves == 1 && config.shares_multiprocessor && config.split_k == 1 && steps <= 16;
   const double of_l2 = rates.bytes_per_cycle_of_l2 * (is_burst ? 1.4 : 1);
-  const double copy = bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks, usable) / of_l2);
+  const auto parts = static_cast<double>(last_parts(problem, config, target));
+  const double copy = bytes * std::max(1 / rates.bytes_per_cycle_of_one, std::min(blocks * parts, usable) / of_l2);
   const bool paired = config.shares_multiprocessor && waves > 1;
+  // A long product of many rows reaches the power limit, where even copies that are hidden cost time.
+  const double power = problem.steps >= kManySteps && problem.rows >= 1024 ? copy / 16 : 0;
   const double step =
+      power +
       std::max({multiply, copy, std::max(rates.shortest_step, rates.copy_latency / config.stages) / (paired ? 2 : 1)});
 
   const double exchange = config.split_k > 1 ? 18 * slabs * config.tile_n + 200 * config.split_k : 0;
@@ -83,7 +89,6 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   const double tile =
       config.ping_pong || paired ? std::max(steps * step, (steps * step + epilogue) / 2) : steps * step + epilogue;
   // Each part stores its sums, and one reads them all. A last wave that is not cut has L2 to itself, and runs faster.
-  const auto parts = static_cast<double>(last_parts(problem, config, target));
   const double joining = 3000 + (8 + 5 * parts) * slabs * config.tile_n + 0.1 * steps * step;
   const double products = (waves - 1) * tile + steps * step / parts + (config.most_parts > 1 ? joining : 0);
   const double streaming =
@@ -119,12 +124,16 @@ std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::o
       }
     }
   }
+  // Three warpgroups leave few registers for an epilogue, which matters least after a long product.
+  const bool has_room_for_three =
+      problem.steps >= kManySteps && !windows && summing == Summing::kPlain && !problem.has_costly_epilogue;
   for (const int multicast : {1, 2}) {
     for (const int tile_n : {64, 96, 128, 160, 192, 256}) {
       if (tile_n > 64) all.push_back({128, tile_n, 2, false, 1, multicast});
       if (tile_n <= 128) all.push_back({128, tile_n, 2, true, 1, multicast});
       if (tile_n >= 128 && tile_n != 160) all.push_back({64, tile_n, 2, true, 1, multicast});
       if (tile_n == 64 || tile_n == 128) all.push_back({256, tile_n, 2, false, 1, multicast});
+      if (has_room_for_three && tile_n >= 96 && tile_n <= 192) all.push_back({192, tile_n, 3, false, 1, multicast});
     }
   }
   if (windows) all.insert(all.end(), {{128, 32, 2, true}, {256, 32, 2, true}, {256, 64, 2, true}});

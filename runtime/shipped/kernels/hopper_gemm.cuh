@@ -7,6 +7,7 @@
 //   kSlices             how many 32 bytes of that depth count
 //   kTaps, kTapRows     taps of a convolution that share one copy of A, and how many rows further each starts in it
 //   kRowsA              rows of A that are copied: fewer than kTileM if the matrix has fewer, more with shared taps
+//   kShiftsRows         a tile that would pass the last row moves up: TMA fills in zeros more slowly than it copies
 //   kGroups             multiplying warpgroups
 //   kPingPong           each warpgroup takes whole tiles in turn, so one's epilogue hides behind the other's products
 //   kStages             tiles in the ring
@@ -83,10 +84,10 @@ class HopperGemm : Config {
     });
     if constexpr (kMulticast > 1) cluster_wait();
     if (warp >= kWarps) {
-      if constexpr (Config::kMovesRegisters) give_up_registers<40>();
+      if constexpr (Config::kMovesRegisters) give_up_registers<kGroups == 3 ? 32 : 40>();
       if (warp == kWarps && (kMostParts == 1 || first_work() < work_count()) && elect_one()) produce(a, b);
     } else {
-      if constexpr (Config::kMovesRegisters) take_registers<232>();
+      if constexpr (Config::kMovesRegisters) take_registers<Results::kRegisters>();
       if constexpr (kSplitK > 1) cluster_wait();
       consume(warp, epilogue, partials);
     }
@@ -118,8 +119,9 @@ class HopperGemm : Config {
 
   INGOT_DEVICE GemmPlace place_of(TilePart part) const {
     const TilePlace place = tiles_[part.tile];
-    const int row = static_cast<int>(place.row) * kMulticast + (kMulticast > 1 ? rank_ : 0);
-    return {static_cast<int>(place.batch), row * kTileM, static_cast<int>(place.column) * kTileN};
+    const int top = (static_cast<int>(place.row) * kMulticast + (kMulticast > 1 ? rank_ : 0)) * kTileM;
+    const int row = Config::kShiftsRows ? min_of(top, max_of(sizes_.rows - kTileM, 0)) : top;
+    return {static_cast<int>(place.batch), row, static_cast<int>(place.column) * kTileN, top};
   }
 
   // B's map is over [depth, 2 rows, eights of rows, 4 pairs of rows, batch], which deals a tile's rows out to the

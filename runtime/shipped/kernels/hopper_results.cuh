@@ -20,6 +20,7 @@ struct GemmSizes {
 
 struct GemmPlace {
   int batch, row, column;
+  int top;  // The results of earlier rows are another tile's.
 };
 
 // Holds some values, and gives them to a function.
@@ -76,6 +77,8 @@ class HopperResults : Config {
 
  public:
   static constexpr int kSlabs = Config::kTileM / (Config::kPingPong ? 1 : Config::kGroups) / 64;
+  static constexpr int kRegisters =
+      Config::kMovesRegisters ? (Config::kGroups == 3 ? 160 : 232) : (Config::kGroups == 1 ? 160 : 96);
   using Sums = float[kSlabs][Config::kTileN / 2];
 
  private:
@@ -118,8 +121,9 @@ class HopperResults : Config {
   INGOT_DEVICE bool is_in_tile(int unit) const { return kRuns % kTakers == 0 || run_of(unit) < kRuns; }
   INGOT_DEVICE int first_row(int unit) const { return unit % kRows / 2 * 64 + (unit % kRows + rank_) % 2 * 8; }
 
-  INGOT_DEVICE bool has_result(int row) const {
-    return row < sizes_.rows && (Config::kTaps == 1 || row % sizes_.line < sizes_.kept);
+  INGOT_DEVICE bool has_result(GemmPlace at, int row) const {
+    return (!Config::kShiftsRows || row >= at.top) && row < sizes_.rows &&
+           (Config::kTaps == 1 || row % sizes_.line < sizes_.kept);
   }
 
   // Clamped, so that loads need no branch and can be issued together.
@@ -184,11 +188,11 @@ class HopperResults : Config {
     // Without a branch for each row, their loads and stores overlap.
     const auto finish_rows = [&](bool has_all) {
       INGOT_EACH (row, 8) {
-        if (has_all || has_result(top + row))
+        if (has_all || has_result(at, top + row))
           of_pack(at.batch, Config::kTaps == 1 ? top + row : result_row(top + row), column)(values[row]);
       }
     };
-    Config::kTaps == 1 && has_result(top + 7) ? finish_rows(true) : finish_rows(false);
+    Config::kTaps == 1 && has_result(at, top) && has_result(at, top + 7) ? finish_rows(true) : finish_rows(false);
   }
 
   template <class Epilogue>
@@ -198,7 +202,6 @@ class HopperResults : Config {
   template <class Epilogue>
   static INGOT_DEVICE constexpr int free_bytes() {
     constexpr int kWorkingRegisters = 52;
-    constexpr int kRegisters = Config::kMovesRegisters ? 232 : (Config::kGroups == 1 ? 160 : 96);
     constexpr int kFreshBytes = kSame<typename Config::Element, f8e4m3> ? 2 * Config::kTileN : 0;
     constexpr int kSharedBytes = sizeof(std::declval<ColumnValues<Epilogue>>()(Widen{})) +
                                  kRows * sizeof(std::declval<Epilogue>().of_row(0, 0, false)());
@@ -251,7 +254,7 @@ class HopperResults : Config {
     const int held = kUnits == kRows ? own_column(at, 0) : at.column + min_of(lane() * 8, Config::kTileN - 8);
     const auto columns = epilogue.of_columns(at.batch, min_of(held, sizes_.columns - 8));
     const auto of_row = [&](int row) {
-      return epilogue.of_row(at.batch, result_row(row), own_column(at, 0) == 0 && has_result(row));
+      return epilogue.of_row(at.batch, result_row(row), own_column(at, 0) == 0 && has_result(at, row));
     };
     const decltype(of_row(0)) rows[] = {of_row(own_row(at, Row))...};
     // Those loads queue behind the first tiles, so a kernel that has nothing else to do must not wait for them yet.
@@ -317,7 +320,7 @@ class HopperResults : Config {
     }
     const int row = own_row(tile.at, unit);
     const int column = own_column(tile.at, unit);
-    const bool exists = is_in_tile(unit) && has_result(row) && column < sizes_.columns;
+    const bool exists = is_in_tile(unit) && has_result(tile.at, row) && column < sizes_.columns;
     if constexpr (kSame<decltype(finish(values)), RowMoments>) {
       const RowMoments run = moments_of_run(exists ? finish(values) : RowMoments{});
       if (exists && lane() % 4 == 0)
