@@ -21,6 +21,12 @@ std::string config_struct(DType element, const std::vector<std::pair<std::string
   return out.text();
 }
 
+std::string wgmma_widths(const std::set<int>& widths) {
+  CodeWriter out;
+  for (const int width : widths) out.line("INGOT_WGMMA_{}", width);
+  return out.text();
+}
+
 std::string local_config(DType element, const std::vector<std::pair<std::string, int>>& constants,
                          std::string_view name) {
   CodeWriter out;

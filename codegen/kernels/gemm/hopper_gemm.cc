@@ -157,20 +157,21 @@ class HopperContraction {
     out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue{});",
              join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b,
              config.most_parts > 1 ? ", " + partial_sums(builder, config, condition) : "");
-    builder.add_launch({.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
-                        .header = "hopper_gemm.cuh",
-                        .threads = config.threads(),
-                        .blocks = cluster_count(tiled, config) * config.cluster(),
-                        .condition = condition,
-                        .cluster = config.cluster(),
-                        .shared_bytes = config.shared_bytes,
-                        .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
-                        .declarations = config_declaration(config, tiled.rows, finish.fetched_bytes),
-                        .flops = contraction_.flops(),
-                        .arithmetic = tensor_arithmetic(element_),
-                        .problem = problem,
-                        .streams = streams,
-                        .spreading = spreading(config, streams.has_value())});
+    builder.add_launch(
+        {.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
+         .header = "hopper_gemm.cuh",
+         .threads = config.threads(),
+         .blocks = cluster_count(tiled, config) * config.cluster(),
+         .condition = condition,
+         .cluster = config.cluster(),
+         .shared_bytes = config.shared_bytes,
+         .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
+         .declarations = wgmma_widths({config.tile_n}) + config_declaration(config, tiled.rows, finish.fetched_bytes),
+         .flops = contraction_.flops(),
+         .arithmetic = tensor_arithmetic(element_),
+         .problem = problem,
+         .streams = streams,
+         .spreading = spreading(config, streams.has_value())});
   }
 
   const Lowering& lowering_;

@@ -114,7 +114,7 @@ class SwappedContraction {
          .cluster = config.split,
          .shared_bytes = config.shared_bytes,
          .blocks_per_multiprocessor = config.resident,
-         .declarations = config_declaration(config),
+         .declarations = wgmma_widths({config.rows}) + config_declaration(config),
          .flops = contraction_.flops(),
          .arithmetic = tensor_arithmetic(element_),
          .elements = max(contraction_.rows * max(contraction_.columns, contraction_.depth),

@@ -72,13 +72,15 @@ struct Wgmma;
       if constexpr (kSame<T, float>) INGOT_FROM_REGISTERS(N, I0, I1, I2, I3, I4, I5, "k8.f32.tf32.tf32", "");        \
     }                                                                                                                \
   };
-INGOT_WIDTH(16, 8, 9, 10, 11, 12, 13, 14)
-INGOT_WIDTH(32, 16, 17, 18, 19, 20, 21, 22)
-INGOT_WIDTH(64, 32, 33, 34, 35, 36, 37, 38)
-INGOT_WIDTH(96, 48, 49, 50, 51, 52, 53, 54)
-INGOT_WIDTH(128, 64, 65, 66, 67, 68, 69, 70)
-INGOT_WIDTH(160, 80, 81, 82, 83, 84, 85, 86)
-INGOT_WIDTH(192, 96, 97, 98, 99, 100, 101, 102)
-INGOT_WIDTH(256, 128, 129, 130, 131, 132, 133, 134)
+
+// A kernel names the widths that it uses, since all of them would add a tenth to its compile time.
+#define INGOT_WGMMA_16 INGOT_WIDTH(16, 8, 9, 10, 11, 12, 13, 14)
+#define INGOT_WGMMA_32 INGOT_WIDTH(32, 16, 17, 18, 19, 20, 21, 22)
+#define INGOT_WGMMA_64 INGOT_WIDTH(64, 32, 33, 34, 35, 36, 37, 38)
+#define INGOT_WGMMA_96 INGOT_WIDTH(96, 48, 49, 50, 51, 52, 53, 54)
+#define INGOT_WGMMA_128 INGOT_WIDTH(128, 64, 65, 66, 67, 68, 69, 70)
+#define INGOT_WGMMA_160 INGOT_WIDTH(160, 80, 81, 82, 83, 84, 85, 86)
+#define INGOT_WGMMA_192 INGOT_WIDTH(192, 96, 97, 98, 99, 100, 101, 102)
+#define INGOT_WGMMA_256 INGOT_WIDTH(256, 128, 129, 130, 131, 132, 133, 134)
 
 }  // namespace ingot_device
