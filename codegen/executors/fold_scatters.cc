@@ -7,7 +7,6 @@ namespace {
 
 // Where the values are neighbouring columns of every row of the product, each taken once.
 std::optional<FoldedScatter> as_columns(const Graph& graph, NodeId scatter, const Shape& product) {
-  constexpr int kLanes = 8;
   const Node& values = graph[graph[scatter].inputs[1]];
   const auto& seen = *values.as<op::View>();
   const Index at = axis_variables(values.shape);
@@ -25,8 +24,8 @@ std::optional<FoldedScatter> as_columns(const Graph& graph, NodeId scatter, cons
     folded.first_column = offset - flatten(at_axes(at, folded.row_axes), rows) * product[1] -
                           flatten(at_axes(at, folded.column_axes), columns);
     const int64_t first = folded.first_column.constant().value_or(-1);
-    if (first >= 0 && first % kLanes == 0 && element_count(rows) == product[0] && element_count(columns).constant() &&
-        provably_divisible(columns.back(), kLanes) &&
+    if (first >= 0 && first % FoldedScatter::kLanes == 0 && element_count(rows) == product[0] &&
+        element_count(columns).constant() && provably_divisible(columns.back(), FoldedScatter::kLanes) &&
         provably_non_negative(product[1] - first - element_count(columns)))
       return folded;
   }

@@ -194,7 +194,7 @@ class RotationPairer {
   // A write to a cache comes before its attention, and is rewritten as that will be.
   std::optional<Value> operator()(Rewriter& rewriter, NodeId id) const {
     const Node& node = graph_[id];
-    const bool is_write = node.is<op::Scatter>() && users_[id].size() == 1;
+    const bool is_write = is_write_with_one_reader(id);
     const NodeId attention = is_write ? users_[id][0] : id;
     if (!graph_[attention].is<op::Attention, op::PagedAttention>()) return std::nullopt;
     const Operands operands = operands_of(attention);
@@ -212,11 +212,13 @@ class RotationPairer {
   // The queries, keys and values, or what is written to their caches.
   using Operands = std::array<NodeId, 3>;
 
+  bool is_write_with_one_reader(NodeId id) const { return graph_[id].is<op::Scatter>() && users_[id].size() == 1; }
+
   Operands operands_of(NodeId attention) const {
     const std::vector<NodeId>& inputs = graph_[attention].inputs;
     const Operands plain = {inputs[0], inputs[1], inputs[2]};
-    const auto is_write = [&](NodeId id) { return graph_[id].is<op::Scatter>() && users_[id].size() == 1; };
-    if (inputs[1] == inputs[2] || !is_write(inputs[1]) || !is_write(inputs[2]) || !keeps_any_order(inputs[1]))
+    if (inputs[1] == inputs[2] || !is_write_with_one_reader(inputs[1]) || !is_write_with_one_reader(inputs[2]) ||
+        !keeps_any_order(inputs[1]))
       return plain;
     const Operands written = {inputs[0], graph_[inputs[1]].inputs[1], graph_[inputs[2]].inputs[1]};
     return std::ranges::max(written) < std::min(inputs[1], inputs[2]) ? written : plain;

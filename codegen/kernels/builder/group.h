@@ -49,6 +49,9 @@ struct HandedMoments {
 
 // A scatter whose values are some of a product's columns, and which that product's epilogue does.
 struct FoldedScatter {
+  // Its columns start and end on multiples of this, so it takes all of a thread's pack or none.
+  static constexpr int kLanes = 8;
+
   NodeId scatter;
   NodeId source;  // The product, or a member of its epilogue.
   Expr first_column;

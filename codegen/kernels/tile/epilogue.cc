@@ -4,7 +4,6 @@ namespace ingot {
 namespace {
 
 void write_scatter(TileWriter& tile, const FoldedScatter& folded, Expr position, Expr columns) {
-  constexpr int kLanes = 8;
   const Lowering& lowering = tile.builder().lowering();
   const Node& node = lowering.graph[folded.scatter];
   const Shape& shape = lowering.graph[node.inputs[1]].shape;
@@ -16,8 +15,8 @@ void write_scatter(TileWriter& tile, const FoldedScatter& folded, Expr position,
     const Index parts = unflatten(offset, at_axes(shape, axes));
     for (size_t i = 0; i < axes.size(); ++i) index[axes[i]] = parts[i];
   }
-  const Expr pack = floor_div(column, kLanes);
-  const Expr is_taken = both(at_least(pack, 0), less(pack, floor_div(width, kLanes)));
+  const Expr pack = floor_div(column, FoldedScatter::kLanes);
+  const Expr is_taken = both(at_least(pack, 0), less(pack, floor_div(width, FoldedScatter::kLanes)));
   const TileWriter::Operand value =
       tile.value(folded.source, unflatten(position, lowering.graph[folded.source].shape), 1);
   const auto [place, found] = tile.resolve(node, *node.as<op::Scatter>(), index, 1);
