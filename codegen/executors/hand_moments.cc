@@ -64,6 +64,9 @@ class Hander {
     HandedMoments handed{*rows, &statistics, buffer};
     std::ranges::copy_if(statistics.members, std::back_inserter(handed.read_later),
                          [&](NodeId member) { return last_read_[member] > taker; });
+    for (const NodeId member : statistics.members) {
+      if (moment_of(graph_, member)) lowering_.handed_statistics.insert(member);
+    }
     lowering_.gives_moments[maker] = lowering_.takes_moments[reader] = handed;
     return true;
   }

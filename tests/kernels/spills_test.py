@@ -37,6 +37,7 @@ def layer_norm_gradients(rows, width):
 
 CASES = {
     "few rows": (functional.linear, [(128, 3072), (768, 3072)]),
+    "split in two": (functional.linear, [(197, 3072), (768, 3072)]),
     "epilogue": (
         lambda x, w, b, r: functional.gelu(functional.linear(x, w, b)) + r,
         [(4096, 768), (3072, 768), (3072,), (4096, 3072)],
@@ -65,8 +66,8 @@ CASES = {
 
 @pytest.fixture
 def strict(tmp_path):
-    """An environment in which a spill fails the compile. The cache does not see these flags, so it has its own."""
-    flags = "-Xptxas=--warn-on-spills,--warning-as-error"
+    """An environment in which local memory fails the compile. The cache does not see these flags, so it has its own."""
+    flags = "-Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error"
     return os.environ | {"NVCC_APPEND_FLAGS": flags, "INGOT_CACHE_DIR": tmp_path / "cache"}
 
 

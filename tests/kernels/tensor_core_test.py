@@ -4,6 +4,7 @@ The warp-level tier also runs without a GPU, on the host's models of its instruc
 """
 
 import copy
+import itertools
 import math
 import re
 
@@ -132,6 +133,39 @@ def test_three_warpgroups_share_a_deep_tile(tmp_path, n, configuration):
     check_configuration(tmp_path, Dense(4104, n, functional.relu).half(), configuration)
 
 
+# Depths of less than a ring, a little more and several laps, which split depth shares evenly or not.
+SHORT_PRODUCTS = [
+    ("64x32_half", 64),
+    ("64x32_half", 704),
+    ("64x64_half", 576),
+    ("64x64_half", 1536),
+    ("64x64_half", 1600),
+    ("64x96_split2_half", 192),
+    ("64x64_split2_half", 2984),
+    ("128x32_split4_half", 1408),
+    ("64x32_split8_half", 576),
+]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_a_chain_of_products_that_take_one_tile_each(tmp_path, is_ragged):
+    """Each reads the one before, so one that started too soon would show."""
+    rows, less = (100, 8) if is_ragged else (128, 0)
+    widths = [depth - less for _, depth in SHORT_PRODUCTS] + [192 - less]
+    model = nn.Sequential(*(nn.Sequential(nn.Linear(*pair), nn.Tanh()) for pair in itertools.pairwise(widths))).half()
+    for layer, _ in model:
+        nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
+    inputs = [torch.randn(rows, widths[0]).half()]
+    export(tmp_path / "m.pt2", model, inputs)
+    problems = re.findall(r"(.*):", ingot("inspect", tmp_path / "m.pt2", "--candidates", "--target", HOPPER).stdout)
+    lines = [f"{problem}: {name}" for problem, (name, _) in zip(problems, SHORT_PRODUCTS, strict=True)]
+    (tmp_path / "tuning").write_text("\n".join(["ingot tuning 1", *lines]))
+    plan = ingot("inspect", tmp_path / "m.pt2", "--plan", "--target", HOPPER, "--tuning", tmp_path / "tuning").stdout
+    assert re.findall(r"launch wgmma_gemm_(\w+)_", plan) == [name for name, _ in SHORT_PRODUCTS]
+    check(Bundle(tmp_path, model, inputs, "--tuning", tmp_path / "tuning", target=HOPPER), model, inputs, "hopper_gemm")
+
+
 WARP_TILES = [
     "16x16x256",
     "16x32x256",
@@ -224,6 +258,7 @@ def test_causal_tiles_that_are_taken_in_pairs_and_those_left_over(tmp_path):
 def test_attention_too_small_to_fill_the_gpu_takes_thin_tiles(tmp_path):
     cases = [(64, 128, 128, None), (64, 197, 197, "causal"), (32, 70, 53, "bool"), (64, 9, 256, "float")]
     cases += [(128, 73, 128, "causal"), (24, 200, 130, "causal"), (256, 40, 64, None), (64, 72, 192, "bool")]
+    cases += [(128, 90, 90, None), (32, 33, 161, "float"), (40, 210, 224, None), (96, 65, 65, "causal")]
     check_attention(tmp_path, HOPPER, cases, batches=2, heads=1)
     assert len(list(tmp_path.glob("*/kernels/wgmma_attention_32x*.cu"))) == len(cases)
 

@@ -96,7 +96,7 @@ class AttentionKernel {
     const int most_keys = problem_.head <= 64 && node_.dtype != DType::kF32 ? 256 : config.keys;
     const int64_t keys = v_[2].range().high;
     if (config.groups > 1 || keys > most_keys || q_[2].range().high <= 8) return std::nullopt;
-    config.keys = std::max(config.keys, static_cast<int>(keys + 63) / 64 * 64);
+    config.keys = std::max(static_cast<int>(keys + 31) / 32 * 32, 64);
     config.is_thin = true;
     const bool has_room = (q_[0] * q_[1] * config.tiles(q_[2])).range().high <= lowering_.plan.target.multiprocessors;
     return has_room ? std::optional(config) : std::nullopt;

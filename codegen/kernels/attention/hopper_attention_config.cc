@@ -19,7 +19,8 @@ KernelDescription hopper_attention_kernel(const AttentionConfig& config, const A
   const int resident_blocks = target.multiprocessors * config.blocks_per_multiprocessor;
   const bool has_next_tile = config.split == 1 && tiles.range().high > resident_blocks && problem.keys > config.keys;
   const int query_slots = has_next_tile && room >= 2 * query_bytes + 4 * key_bytes ? 2 : 1;
-  const int slots = std::min((room - query_slots * query_bytes) / key_bytes, problem.keys <= config.keys ? 4 : 6);
+  const int useful_slots = config.is_thin ? 2 : (problem.keys <= config.keys ? 4 : 6);
+  const int slots = std::min((room - query_slots * query_bytes) / key_bytes, useful_slots);
   const int shared_bytes = query_slots * query_bytes + slots * key_bytes + part_bytes + 1024 + 256;
   const auto depth_slices = static_cast<int>((form.key_size.range().high * byte_size(form.dtype) + 31) / 32);
   const int used_head = form.value_size.range().high <= 96 ? std::min(head, 96) : head;

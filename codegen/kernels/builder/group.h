@@ -69,6 +69,7 @@ struct Lowering {
   std::set<NodeId> unrounded = {};
   // By the product.
   std::map<NodeId, HandedMoments> gives_moments = {}, takes_moments = {};
+  std::set<NodeId> handed_statistics = {};  // The moments among those groups' members.
   std::map<NodeId, std::vector<FoldedScatter>> takes_scatters = {};
 
   int64_t example(Expr size) const { return example_value(size, graph.sizes); }

@@ -39,7 +39,7 @@ std::string KernelBuilder::pointer(BufferId id, Access access, int alignment) {
   const std::string_view element = info(buffer.dtype).kernel_type;
   const argument::Pointer given{id, access};
   // Only weights are __restrict__: that allows non-coherent loads, which may miss what an overlapping kernel wrote.
-  if (buffer.role == Role::kWeight)
+  if (buffer.role == Role::kWeight && !keeps_loads_in_place_)
     return name = add_parameter(fmt::format("const {}* __restrict__", element), "weight", given);
   if (access == Access::kRead) return name = add_parameter(fmt::format("const {}*", element), "in", given);
   return name = add_parameter(fmt::format("{}*", element), "out", given);

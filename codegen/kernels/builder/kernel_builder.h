@@ -20,6 +20,8 @@ class KernelBuilder {
 
   // Each of these gives the text by which the body names the thing.
   std::string pointer(BufferId buffer, Access access, int alignment = 1);
+  // The assembler is free to move a load of weights to its first use, where nothing hides it. This forbids that.
+  void keep_loads_in_place() { keeps_loads_in_place_ = true; }
   // From here on, stores to the buffer go to a variable of the body's.
   void redirect(BufferId buffer, std::string name) { pointers_[{buffer, Access::kWrite}] = std::move(name); }
   // For profiles, where the kernel leaves most of a buffer alone.
@@ -58,6 +60,7 @@ class KernelBuilder {
   std::map<std::string, std::string> fault_flags_;
   Substitution overruns_;
   int64_t largest_index_ = 0;
+  bool keeps_loads_in_place_ = false;
 };
 
 // The layer that a group's kernel is reported under.

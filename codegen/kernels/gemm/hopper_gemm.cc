@@ -9,9 +9,29 @@
 namespace ingot {
 namespace {
 
+// A longer product leaves the next one time to fetch its own weights.
+constexpr int kMostStepsToReadAhead = 10;
+
 bool shifts_rows(const GemmConfig& config, Expr rows) {
   return config.rows_a >= config.tile_m && rows.range().high > config.tile_m &&
          !provably_divisible(rows, config.tile_m * config.multicast);
+}
+
+// Zero unless a block takes one narrow tile, in a few steps.
+int unrolled_steps(const GemmConfig& config, Expr steps) {
+  constexpr int kMostUnrolled = 24;
+  const int64_t each = ceil_div(steps, config.split_k).constant().value_or(0);
+  const bool is_narrow = config.tile_m * config.tile_n < 64 * 128;
+  return config.takes_one_tile && is_narrow && each * config.shared_taps <= kMostUnrolled ? static_cast<int>(each) : 0;
+}
+
+// The next kernel's first loads hold up this one's, so it starts later the more this one has to load after its wait.
+int next_starts_at(const GemmConfig& config, int unrolled) {
+  if (unrolled == 0 || !config.keeps_apart) return 0;
+  const int rows =
+      unrolled * config.rows_a + std::max(unrolled - config.stages, 0) * config.shared_taps * config.tile_n;
+  if (rows * 128 <= 48 << 10 && config.split_k <= 2) return -1;
+  return rows * 128 <= 140 << 10 ? 0 : 1;
 }
 
 class HopperContraction {
@@ -65,7 +85,7 @@ class HopperContraction {
                        static_cast<double>(halo) / static_cast<double>(width)};
   }
 
-  std::string config_declaration(const GemmConfig& config, Expr rows, int fetched_bytes) const {
+  std::string config_declaration(const GemmConfig& config, Expr rows, int unrolled, const EpilogueText& finish) const {
     const Graph& graph = lowering_.graph;
     return config_struct(element_, {{"kTileM", config.tile_m},
                                     {"kTileN", config.tile_n},
@@ -77,14 +97,18 @@ class HopperContraction {
                                     {"kGroups", config.groups},
                                     {"kPingPong", config.ping_pong},
                                     {"kStages", config.stages},
+                                    {"kOneTile", config.takes_one_tile},
+                                    {"kUnrolledSteps", unrolled},
                                     {"kSplitK", config.split_k},
                                     {"kMostParts", config.most_parts},
                                     {"kMulticast", config.multicast},
                                     {"kKeepsIntegers", summing() == Summing::kExactIntegers},
                                     {"kLanes", contraction_.lanes()},
-                                    {"kFetchedBytes", fetched_bytes},
+                                    {"kFetchedBytes", finish.fetched_bytes},
+                                    {"kColumnsEarly", config.takes_one_tile && finish.columns_are_weights},
                                     {"kWeightsInB", graph[tile_holder(graph, contraction_.b)].is<op::Weight>()},
                                     {"kSmallB", config.has_small_b},
+                                    {"kNextStartsAt", next_starts_at(config, unrolled)},
                                     {"kMovesRegisters", config.moves_registers()},
                                     {"kSharedBytes", config.shared_bytes}});
   }
@@ -107,10 +131,10 @@ class HopperContraction {
                        columns);
   }
 
-  // With split depth each tile has a cluster. Otherwise the resident clusters take tiles in turn.
+  // Unless the grid covers every tile, the resident clusters take them in turn.
   Expr cluster_count(const Contraction& tiled, const GemmConfig& config) const {
     const Expr tiles = tiled.tiles(config.tile_m * config.multicast, config.tile_n);
-    if (config.split_k > 1) return tiles;
+    if (config.takes_one_tile) return tiles;
     return min(tiles * config.most_parts,
                lowering_.plan.target.multiprocessors * config.blocks_per_multiprocessor() / config.multicast);
   }
@@ -141,11 +165,13 @@ class HopperContraction {
       tiled.rows =
           lowering_.graph[windows_->node].shape[0] * element_count(without_last(windows_->positions, 1)) * lines[0];
     }
-    std::vector<Expr> sizes = {tiled.batches, tiled.rows, tiled.columns,
-                               floor_div(tiled.steps(depth), config.shared_taps)};
+    const Expr steps = floor_div(tiled.steps(depth), config.shared_taps);
+    const int unrolled = summing() == Summing::kPromoted ? 0 : unrolled_steps(config, steps);
+    std::vector<Expr> sizes = {tiled.batches, tiled.rows, tiled.columns, steps};
     sizes.insert(sizes.end(), lines.begin(), lines.end());
 
     KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
+    if (config.takes_one_tile) builder.keep_loads_in_place();
     const std::string a = tile_reader(builder, contraction_.a, {config.rows_a, depth, config.shared_taps});
     const std::string b =
         tile_reader(builder, contraction_.b,
@@ -154,8 +180,10 @@ class HopperContraction {
     const EpilogueText finish = epilogue(builder);
     CodeWriter& out = builder.body();
     out.line("const auto epilogue = {};", finish.text);
-    out.line("HopperGemm<Config>({{{}}}).run({}, {}, epilogue{});",
-             join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); }), a, b,
+    const std::string size_list = join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); });
+    const bool reads_ahead = streams && unrolled > 0 && unrolled <= kMostStepsToReadAhead;
+    out.line("HopperGemm<Config>({{{}}}{}).run({}, {}, epilogue{});", size_list,
+             reads_ahead ? ", " + builder.next_weights() : "", a, b,
              config.most_parts > 1 ? ", " + partial_sums(builder, config, condition) : "");
     builder.add_launch(
         {.family = fmt::format("wgmma_{}_{}", contraction_.kind, config.name()),
@@ -166,7 +194,7 @@ class HopperContraction {
          .cluster = config.cluster(),
          .shared_bytes = config.shared_bytes,
          .blocks_per_multiprocessor = config.blocks_per_multiprocessor(),
-         .declarations = wgmma_widths({config.tile_n}) + config_declaration(config, tiled.rows, finish.fetched_bytes),
+         .declarations = wgmma_widths({config.tile_n}) + config_declaration(config, tiled.rows, unrolled, finish),
          .flops = contraction_.flops(),
          .arithmetic = tensor_arithmetic(element_),
          .problem = problem,

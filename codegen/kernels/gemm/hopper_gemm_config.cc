@@ -38,6 +38,10 @@ bool fit_stages(GemmConfig& config, const GemmProblem& problem, int halo, const 
   config.has_small_b = problem.columns * problem.steps * config.shared_taps * 128 <= 8 << 20;
   config.keeps_apart = config.shares_multiprocessor && config.has_small_b && problem.rows > 16 &&
                        tile_count(problem, config) * config.split_k <= target.multiprocessors_for(config.cluster());
+  GemmProblem largest = problem;
+  largest.rows = std::clamp<int64_t>(problem.most_rows, problem.rows, INT32_MAX);
+  config.takes_one_tile = config.split_k > 1 || (config.shares_multiprocessor &&
+                                                 tile_count(largest, config) <= int64_t{2} * target.multiprocessors);
   config.shared_bytes = config.stages * stage_bytes + staging + kBarrierBytes;
   return fitting >= 3;
 }
@@ -78,9 +82,10 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   const bool paired = config.shares_multiprocessor && waves > 1;
   // A long product of many rows reaches the power limit, where even copies that are hidden cost time.
   const double power = problem.steps >= kManySteps && problem.rows >= 1024 ? copy / 16 : 0;
+  // A ring that is filled again and again waits behind the next kernel's first loads.
+  const double latency = rates.copy_latency * (config.keeps_apart && steps > 2 * config.stages ? 1.3 : 1);
   const double step =
-      power +
-      std::max({multiply, copy, std::max(rates.shortest_step, rates.copy_latency / config.stages) / (paired ? 2 : 1)});
+      power + std::max({multiply, copy, std::max(rates.shortest_step, latency / config.stages) / (paired ? 2 : 1)});
 
   const double exchange = config.split_k > 1 ? 18 * slabs * config.tile_n + 200 * config.split_k : 0;
   // With two warpgroups to hide its latencies, a light epilogue takes only as long as its stores.

@@ -27,6 +27,8 @@ struct GemmConfig {
   bool has_small_b = false;
   // It has no more blocks than multiprocessors, so two on one would hold up all the others.
   bool keeps_apart = false;
+  // The grid covers every tile.
+  bool takes_one_tile = false;
 
   std::string name() const;
   // Whether it serves the fewer rows of another launch as well as that one's own configuration does.

@@ -64,9 +64,12 @@ class SharingEpilogue {
     }
     std::vector<std::string> shared = columns_.loaded_names();
     shared.insert(shared.end(), row_names_.begin(), row_names_.end());
+    const auto is_of_weights = [&](const TileWriter::Load& load) {
+      return lowering_.plan.buffers.at(load.buffer).role == Role::kWeight;
+    };
     return {fmt::format("sharing_epilogue({}, {}, {}{})", epilogue_text(packs_, group_, kSums, shared),
                         columns_text(columns_), row_text(rows_, moments_load_, row_names_), moments),
-            fetched_bytes_};
+            fetched_bytes_, std::ranges::all_of(columns_.loads(), is_of_weights)};
   }
 
  private:
@@ -77,14 +80,12 @@ class SharingEpilogue {
     moments_load_ =
         fmt::format("const auto join_moments = load_moments<{}>({}, {}, m);\n", width,
                     builder_.pointer(handed.buffer, Access::kRead, 8), builder_.int_parameter(results_.rows));
-    rows_.statement("const RowMoments moments = join_moments();", 1, TileWriter::kUniform);
-    const std::array<std::string, 3> fields = {"sum", "spread", fmt::format("squares({})", width)};
+    rows_.statement("const WholeMoments moments = join_moments();", 1, TileWriter::kUniform);
+    const std::array<std::string, 3> fields = {"sum", "spread", "squares"};
     for (const NodeId member : handed.statistics->members) {
       rows_.add_member(member, row_, 1);
-      if (const std::optional<Moment> moment = moment_of(graph, member)) {
+      if (const std::optional<Moment> moment = moment_of(graph, member))
         rows_.set_member(member, {"moments." + fields.at(moment->kind), TileWriter::kUniform, DType::kF32});
-        follows_moments_[member] = true;
-      }
       if (lowering_.storage.contains(member)) statistics_[lowering_.storage.at(member)] = member;
     }
     const Expr is_first = rows_.variable("is_first", 2);
@@ -93,6 +94,7 @@ class SharingEpilogue {
 
   // Through the nodes that this kernel computes.
   bool follows_moments(NodeId id) {
+    if (lowering_.handed_statistics.contains(id)) return true;
     if (const auto known = follows_moments_.find(id); known != follows_moments_.end()) return known->second;
     const auto stored = lowering_.storage.find(id);
     return follows_moments_[id] =

@@ -9,6 +9,7 @@ namespace ingot {
 struct EpilogueText {
   std::string text;
   int fetched_bytes;  // What one call keeps in registers of its own loads.
+  bool columns_are_weights = false;
 };
 
 inline bool can_share_epilogue(const Contraction& contraction) {

@@ -29,6 +29,14 @@ INGOT_DEVICE bool elect_one() {
   return chosen != 0;
 }
 
+// The assembler puts work off until its result is used, even from before a wait to after it. It cannot put off this
+// check, which never fails: its words must all be even, or all have no sign bit.
+template <class... Words>
+INGOT_DEVICE void finish_computing(Words... words) {
+  asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x80000001; @p trap; }" ::"r"((static_cast<uint32_t>(words) | ...))
+               : "memory");
+}
+
 // The same place in another block of the cluster.
 INGOT_DEVICE uint32_t in_block(uint32_t address, uint32_t rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));

@@ -14,7 +14,9 @@
 //   kEmptyRowsAreZero a query that sees no key gives zeros, not NaN
 //   kMovesRegisters   the loading warp has a whole warpgroup, which gives its registers to the others
 //   kSplit            blocks of a cluster that share the keys of up to 8 queries; the grid then covers every head
-//   kRows             of a thread's two rows, how many count; 1 is for one step of keys, in tiles 8 queries apart
+//   kRows             of a thread's two rows, how many count; 1 is for one step of keys, in tiles 8 queries apart,
+//   which
+//                     the grid covers
 //   kSharedBytes      what the launch provides
 //
 // With PagedReads, a batch is a tile of one sequence's queries, and its keys and values lie in pages.
@@ -95,7 +97,7 @@ class HopperAttention : Config {
   INGOT_DEVICE HopperAttention(AttentionSizes sizes, float scale)
       : sizes_(sizes),
         scale_(scale),
-        tiles_((sizes.queries + kQueries - 1) / kQueries + (kRows == 1 ? (sizes.queries + 55) / 64 : 0)),
+        tiles_((sizes.queries + kQueries - 1) / kQueries),
         queries_(aligned_dynamic_shared()) {}
 
   // `out` is [batches, queries, heads, value size].
@@ -133,7 +135,7 @@ class HopperAttention : Config {
     return *static_cast<KeySpan*>(__cvta_shared_to_generic(filled(kBarriers).address + 32 * work.place.slot));
   }
   INGOT_DEVICE void release(int slot) const {
-    if (threadIdx.x % 32 == 0) emptied(slot).arrive();
+    if (kRows == 2 && threadIdx.x % 32 == 0) emptied(slot).arrive();
   }
 
   template <class Visit>
@@ -141,6 +143,11 @@ class HopperAttention : Config {
     if constexpr (kSplit > 1) {
       const int head = static_cast<int>(blockIdx.x / kSplit);
       visit(Work{head / sizes_.heads, head % sizes_.heads, 0, {}});
+    } else if constexpr (kRows == 1) {
+      const unsigned tiles = gridDim.x / (sizes_.batches * sizes_.heads);
+      const auto head = static_cast<int>(blockIdx.x / tiles);
+      const auto tile = static_cast<int>(blockIdx.x % tiles);
+      visit(Work{head / sizes_.heads, head % sizes_.heads, tile / 2 * 64 + tile % 2 * 8, {}});
     } else {
       sweep(visit);
     }
@@ -174,8 +181,7 @@ class HopperAttention : Config {
         if (head / 2 * tiles + (head % 2 == 0 ? tiles - 1 - tile : tile) < pairs) continue;
       }
       const auto own = static_cast<int>(head);
-      const unsigned first_query = kRows == 1 ? tile / 2 * 64 + tile % 2 * 8 : tile * kQueries;
-      visit(Work{own / sizes_.heads, own % sizes_.heads, static_cast<int>(first_query), place});
+      visit(Work{own / sizes_.heads, own % sizes_.heads, static_cast<int>(tile * kQueries), place});
       place.advance();
     }
   }
@@ -194,7 +200,7 @@ class HopperAttention : Config {
       span.first += all * rank / kSplit * kKeys;
       span.common_end = min_of(span.common_end, span.end);
     }
-    return {span, max_of((span.end - span.first + kKeys - 1) / kKeys, 1)};
+    return {span, kRows == 1 ? 1 : max_of((span.end - span.first + kKeys - 1) / kKeys, 1)};
   }
 
   // With spans the whole warp comes here to read them, and one thread copies.
@@ -203,6 +209,8 @@ class HopperAttention : Config {
     Ring<kSlots> ring;
     for_each_work([&](Work work) {
       // Here, so that finding the first work is done by then.
+      if constexpr (kRows == 1)
+        finish_computing(work.batch, work.head, work.head / sizes_.heads_per_key, work.first_query, queries_);
       wait_for_earlier_kernels();
       let_next_kernel_start();
       KeySpan span = all_keys();
@@ -227,7 +235,7 @@ class HopperAttention : Config {
     const int key_batch = reads.slot(work.batch);
     const auto copy_step = [&](const TensorMap& map, int step, bool is_transposed) {
       const int first = steps.first + step * kKeys;
-      emptied(ring.slot).wait(ring.lap ^ 1);
+      if constexpr (kRows == 2) emptied(ring.slot).wait(ring.lap ^ 1);
       if constexpr (Reads::kIsPaged) {
         copy_pages(ring.slot, map, reads.pages_of(work.batch), first, steps.end, key_head);
       } else if (is_transposed) {
@@ -242,7 +250,7 @@ class HopperAttention : Config {
     };
     // From the last step back, so that only the first steps of causal rows need masking.
     copy_step(maps.k, steps.count - 1, false);
-    emptied(work.query_slot()).wait(work.place.lap ^ 1);
+    if constexpr (kRows == 2) emptied(work.query_slot()).wait(work.place.lap ^ 1);
     if constexpr (kSpans) shared_span(work) = span;
     if constexpr (Reads::kIsPaged) {
       copy(queries_of(work), work.query_slot(), maps.q, kQueries, reads.first_token(work.batch) + work.first_query,
@@ -409,6 +417,7 @@ class HopperAttention : Config {
       float shrink[2];
 
       const Visible visible = visible_to(work, query, reads);
+      if constexpr (kRows == 1) finish_computing(reinterpret_cast<uintptr_t>(place_of(work, query, reads, out)));
       filled(work.query_slot()).wait(work.place.lap);
       const Steps steps = steps_of<Reads>(work, kSpans ? shared_span(work) : all_keys());
       const bool biased = is_biased(steps);
@@ -420,6 +429,7 @@ class HopperAttention : Config {
       mask(scores, work, steps, visible, steps.count - 1, true, group, reads);
       exponentiate(scores, running, shrink, biased);
       round_weights(scores, weights);
+      if constexpr (kRows == 1) finish_computing(bit_cast<uint32_t>(running.sum[0]));
 
 #pragma unroll 1
       for (int step = steps.count - 2; kRows == 2 && step >= 0; --step) {
@@ -477,6 +487,18 @@ class HopperAttention : Config {
     return true;
   }
 
+  // Where a lane's first results of a query go.
+  static INGOT_DEVICE int first_column() {
+    const int lane = static_cast<int>(threadIdx.x % 4);
+    return kBytes == 4 ? 2 * lane : lane % 2 * 8 + lane / 2 * 4;
+  }
+  template <class Reads>
+  INGOT_DEVICE Element* place_of(Work work, int query, Reads reads, Element* out) const {
+    i64 token = i64{work.batch} * sizes_.queries + query;
+    if constexpr (Reads::kIsPaged) token = reads.first_token(work.batch) + query;
+    return out + (token * sizes_.heads + work.head) * sizes_.value_size + first_column();
+  }
+
   template <class Reads>
   INGOT_DEVICE void write_rows(const Output& output, Running running, float factor, Work work, int query, Reads reads,
                                Element* out) const {
@@ -484,37 +506,36 @@ class HopperAttention : Config {
       float sum = running.sum[row];
       sum += __shfl_xor_sync(~0U, sum, 1);
       sum += __shfl_xor_sync(~0U, sum, 2);
-      i64 token = i64{work.batch} * sizes_.queries + query + row * 8;
       int queries = sizes_.queries;
       if constexpr (Reads::kIsPaged) {
         sum += reads.sink_share(work.head, running.peak[row] * factor);
-        token = reads.first_token(work.batch) + query + row * 8;
         queries = reads.tokens(work.batch);
       }
       const float scale = Config::kEmptyRowsAreZero && sum == 0 ? 0 : quick_reciprocal(sum);
-      Element* start = out + (token * sizes_.heads + work.head) * sizes_.value_size;
-      write_row(output, row, scale, start, query + row * 8 < queries);
+      write_row(output, row, scale, place_of(work, query + row * 8, reads, out), query + row * 8 < queries);
     }
   }
 
-  INGOT_DEVICE void write_row(const Output& output, int row, float scale, Element* start, bool exists) const {
-    const int lane = static_cast<int>(threadIdx.x % 4);
+  INGOT_DEVICE void write_row(const Output& output, int row, float scale, Element* to, bool exists) const {
     if constexpr (kBytes == 4) {
       INGOT_EACH (i, kUsedHead / 8) {
         const float* own = &output[4 * i + 2 * row];
         if (exists && 8 * i < sizes_.value_size)
-          *reinterpret_cast<float2*>(start + 8 * i + 2 * lane) = {own[0] * scale, own[1] * scale};
+          *reinterpret_cast<float2*>(to + 8 * i) = {own[0] * scale, own[1] * scale};
       }
     } else {
+      const bool is_even = threadIdx.x % 2 == 0;
+      uint64_t fours[kUsedHead / 16];
       INGOT_EACH (i, kUsedHead / 16) {
         const float* own = &output[8 * i + 2 * row];
         const uint32_t left = round_pair<Element>(own[0] * scale, own[1] * scale);
         const uint32_t right = round_pair<Element>(own[4] * scale, own[5] * scale);
         // Neighbours trade a pair, so that each writes 8 bytes and the four together a whole sector.
-        const uint32_t traded = __shfl_xor_sync(~0U, lane % 2 == 0 ? right : left, 1);
-        const int column = 16 * i + lane % 2 * 8 + lane / 2 * 4;
-        if (exists && column < sizes_.value_size)
-          *reinterpret_cast<uint2*>(start + column) = lane % 2 == 0 ? uint2{left, traded} : uint2{traded, right};
+        const uint32_t traded = __shfl_xor_sync(~0U, is_even ? right : left, 1);
+        asm("mov.b64 %0, {%1, %2};" : "=l"(fours[i]) : "r"(is_even ? left : traded), "r"(is_even ? traded : right));
+      }
+      INGOT_EACH (i, kUsedHead / 16) {
+        if (exists && 16 * i + first_column() < sizes_.value_size) *reinterpret_cast<uint64_t*>(to + 16 * i) = fours[i];
       }
     }
   }

@@ -11,13 +11,17 @@
 //   kGroups             multiplying warpgroups
 //   kPingPong           each warpgroup takes whole tiles in turn, so one's epilogue hides behind the other's products
 //   kStages             tiles in the ring
-//   kSplitK             blocks of a cluster that share one tile's depth; the grid then covers every tile
+//   kOneTile            the grid covers every tile
+//   kUnrolledSteps      the most steps that such a block takes, if they are known and few; otherwise 0
+//   kSplitK             blocks of a cluster that share one tile's depth
 //   kMostParts          into which a tile of the last wave is cut; see hopper_parts.cuh
 //   kMulticast          blocks of a cluster that take neighbouring tiles down M, and share each copy of B
 //   kLanes              columns that one call of the epilogue takes: 8, or 1 where rows are not aligned
 //   kFetchedBytes       what such a call loads for itself
+//   kColumnsEarly       what the epilogue's rows share is weights, and is loaded before earlier kernels finish
 //   kWeightsInB         B is not written by earlier kernels, so it is fetched before they finish
 //   kSmallB             all of B takes only a small part of L2
+//   kNextStartsAt       -1 lets the next kernel start before this one's wait, 0 at its end, and 1 after the first step
 //   kMovesRegisters     the loading warp has a whole warpgroup, which gives its registers to the others
 //   kSharedBytes        what the launch provides
 #pragma once
@@ -25,6 +29,7 @@
 #include "hopper_operands.cuh"
 #include "hopper_parts.cuh"
 #include "hopper_results.cuh"
+#include "read_ahead.h"
 #include "scaled_epilogue.h"
 #include "tile_order.h"
 #include "wgmma.cuh"
@@ -40,11 +45,13 @@ class HopperGemm : Config {
   using Config::kLanes;
   using Config::kMostParts;
   using Config::kMulticast;
+  using Config::kOneTile;
   using Config::kPingPong;
   using Config::kSplitK;
   using Config::kStages;
   using Config::kTileM;
   using Config::kTileN;
+  using Config::kUnrolledSteps;
 
   static constexpr int kCluster = kSplitK * kMulticast;
   static constexpr int kGroupsPerTile = kPingPong ? 1 : kGroups;
@@ -56,15 +63,17 @@ class HopperGemm : Config {
   static constexpr int kSignals = kSplitK > 1 ? kWarps : (kPingPong ? kGroups : 0);
   static constexpr int kBarriers = 2 * kStages + kSignals;
 
-  static_assert(kSplitK == 1 || (kMulticast == 1 && !kPingPong));
-  static_assert(kMostParts == 1 || (kSplitK == 1 && !kPingPong));
+  static_assert(kOneTile ? kMulticast == 1 && !kPingPong : kSplitK == 1 && kUnrolledSteps == 0);
+  static_assert(kMostParts == 1 || (!kOneTile && !kPingPong));
   static_assert(kStages * kStageBytes + kWarps * Results::kStagingBytes + 8 * kBarriers <= Config::kSharedBytes);
   // With fewer than 64 rows of A, an instruction reads on into what follows, and those rows' sums are dropped.
   static_assert((kStages - 1) * kStageBytes + kTileM * 128 <= Config::kSharedBytes);
 
  public:
-  INGOT_DEVICE explicit HopperGemm(GemmSizes sizes)
+  // `following` is weights that the next product will read.
+  INGOT_DEVICE explicit HopperGemm(GemmSizes sizes, Span following = {})
       : sizes_(sizes),
+        following_(following),
         tiles_{static_cast<unsigned>(sizes.batches),
                static_cast<unsigned>((sizes.rows + kTileM * kMulticast - 1) / (kTileM * kMulticast)),
                static_cast<unsigned>((sizes.columns + kTileN - 1) / kTileN)},
@@ -113,6 +122,7 @@ class HopperGemm : Config {
   INGOT_DEVICE TilePart part_of(int work) const {
     if constexpr (kMostParts > 1) return parted_[work];
     if constexpr (kSplitK == 1) return {work, 0, sizes_.steps};
+    if (sizes_.steps % kSplitK == 0) return {work, sizes_.steps / kSplitK * rank_, sizes_.steps / kSplitK};
     const int first = sizes_.steps * rank_ / kSplitK;
     return {work, first, sizes_.steps * (rank_ + 1) / kSplitK - first};
   }
@@ -165,6 +175,7 @@ class HopperGemm : Config {
     for (int step = Config::kWeightsInB ? at_once : 0; step < asked; ++step) {
       INGOT_EACH (tap, Config::kTaps) prefetch_box(b.map, corner_of(b, at, part.first_step + step, tap));
     }
+    if (Config::kNextStartsAt < 0) let_next_kernel_start();
 
     // Every instruction between the wait and these copies would delay the whole kernel.
     const auto copy_first_a = a.at(at.batch, at.row);
@@ -186,8 +197,11 @@ class HopperGemm : Config {
         copy_b(ring.slot, at, part.first_step + step);
         copy_a(stage(ring.slot), filled(ring.slot), part.first_step + step);
       }
-      if ((work += work_stride()) >= work_count()) break;
+      if (kOneTile || (work += work_stride()) >= work_count()) break;
     }
+    // The next product's weights would otherwise be late. Asking for larger ones holds this one up by more.
+    const Span share = following_.part(blockIdx.x, gridDim.x);
+    if (share.bytes > 0 && following_.bytes <= 4 << 20) share.ask_for(0, share.bytes);
   }
 
   INGOT_DEVICE void release(int slot) const {
@@ -206,16 +220,13 @@ class HopperGemm : Config {
       multiply_promoted(sums, ring, first_row, steps);
     } else if constexpr (kSame<Element, i8>) {
       uint32_t whole[kSlabs][kTileN / 2];
-      accumulate(whole, ring, first_row, 0, steps, all_issued);
+      accumulate(whole, ring, first_row, steps, StepsTaken::kAll, all_issued);
       INGOT_EACH (slab, kSlabs) {
         INGOT_EACH (i, kTileN / 2)
           sums[slab][i] = Config::kKeepsIntegers ? bit_cast<float>(whole[slab][i]) : as_number(whole[slab][i]);
       }
     } else {
-      const int most = max_of(steps - 2, 1);
-      if (taken == StepsTaken::kLast && most == steps) return;
-      accumulate(sums, ring, first_row, taken == StepsTaken::kLast ? most : 0,
-                 taken == StepsTaken::kMost ? most : steps, all_issued);
+      accumulate(sums, ring, first_row, steps, taken, all_issued);
     }
   }
 
@@ -240,15 +251,29 @@ class HopperGemm : Config {
     }
   }
 
+  // A turn of a loop takes 200 cycles, which is twice as long as a narrow tile's products.
   template <class Sum, class Issued>
-  INGOT_DEVICE void accumulate(Sum (&sums)[kSlabs][kTileN / 2], Ring<kStages>& ring, int first_row, int first, int end,
-                               Issued all_issued) const {
+  INGOT_DEVICE void accumulate(Sum (&sums)[kSlabs][kTileN / 2], Ring<kStages>& ring, int first_row, int steps,
+                               StepsTaken taken, Issued all_issued) const {
+    const int all = kUnrolledSteps > 0 ? kUnrolledSteps : steps;
+    // The first go ends where there is most likely a wait: for the ring's second lap, or for the last steps.
+    const int most = kUnrolledSteps == 0 ? max_of(all - 2, 1) : (all > kStages + 2 ? kStages : all);
+    if (taken == StepsTaken::kLast && most == all) return;
+    const int first = taken == StepsTaken::kLast ? most : 0;
+    const int end = taken == StepsTaken::kMost ? most : all;
+    // A slot that is not filled again need not be released.
+    const auto is_refilled = [&](int step) { return kUnrolledSteps == 0 || step + kStages < kUnrolledSteps; };
     int previous = 0;
     pin_registers(sums);
-#pragma unroll 1
+#pragma unroll(kUnrolledSteps > 0 ? kUnrolledSteps : 1)
     for (int step = first; step < end; ++step, ring.advance()) {
-      const uint64_t a = describe_tile<128>(stage(ring.slot) + first_row * 128);
-      const uint64_t b = describe_tile<128>(stage(ring.slot) + kBytesA);
+      // The parts of a split depth differ by at most one step.
+      if (step == kUnrolledSteps - 1 && step == steps) break;
+      // These tiles have one panel, so any distance to the next will do. With the same in each lap, the compiler would
+      // keep a whole lap's descriptions, and spill them.
+      const uint64_t start = describe_tile<128>(stage(0), 16 * (kUnrolledSteps > 0 ? step / kStages + 1 : 1));
+      const uint64_t a = advanced(start, ring.slot * kStageBytes + first_row * 128);
+      const uint64_t b = advanced(start, ring.slot * kStageBytes + kBytesA);
       filled(ring.slot).wait(ring.lap);
       open_products();
       INGOT_EACH (i, Config::kTaps * Config::kSlices) {
@@ -261,19 +286,20 @@ class HopperGemm : Config {
         }
       }
       close_products();
+      if (Config::kNextStartsAt == 1 && step == 0) let_next_kernel_start();
       wait_for_products<1>();
-      if (step > first) release(previous);
+      if (step > first && is_refilled(step - 1)) release(previous);
       previous = ring.slot;
     }
     all_issued();
     wait_for_products<0>();
     pin_registers(sums);
-    release(previous);
+    if (is_refilled(end - 1)) release(previous);
   }
 
   template <class Epilogue>
   INGOT_DEVICE void consume(int warp, Epilogue epilogue, PartialSums partials) const {
-    const int group = warp / 4;
+    const int group = kGroups == 1 ? 0 : warp / 4;
     const int first_row = kPingPong ? 0 : group * kSlabs * 64;
     const int turns = kPingPong ? kGroups : 1;
     Ring<kStages> ring;
@@ -281,16 +307,18 @@ class HopperGemm : Config {
     if constexpr (kPingPong) ring.skip(group * sizes_.steps);
     const Results results(sizes_, rank_, staging(warp), signal(warp));
 
-    for (int work = first_work() + (kPingPong ? group : 0) * work_stride(); work < work_count();
+    for (int work = first_work() + (kPingPong ? group : 0) * work_stride(); kOneTile || work < work_count();
          work += turns * work_stride()) {
       const TilePart part = part_of(work);
       GemmPlace at = place_of(part);
       at.row += first_row + warp % 4 * 16;
-      if (work < turns * work_stride()) {
+      const auto wait = [&] {
+        if (!kOneTile && work >= turns * work_stride()) return;
+        if constexpr (kOneTile) finish_computing(at.batch, at.row, at.column);
         wait_for_earlier_kernels();
-        let_next_kernel_start();
-      }
-      results.make(at, epilogue, [&](Sums& sums, StepsTaken taken) {
+        if (Config::kNextStartsAt == 0) let_next_kernel_start();
+      };
+      results.make(at, epilogue, wait, [&](Sums& sums, StepsTaken taken) {
         if constexpr (kPingPong) signal(group).wait(turn_parity);
         multiply(sums, ring, first_row, part.steps, taken, [&] {
           if (kPingPong && threadIdx.x % 32 == 0) signal(1 - group).arrive();
@@ -298,12 +326,14 @@ class HopperGemm : Config {
         return kMostParts == 1 || taken == StepsTaken::kMost ||
                partials.join(sums, part, rank_ * kWarps + warp, kCluster * kWarps);
       });
+      if constexpr (kOneTile) break;
       if constexpr (kPingPong) ring.skip(sizes_.steps);
       turn_parity ^= 1;
     }
   }
 
   GemmSizes sizes_;
+  Span following_;
   BandedTiles<2048 / (kTileM * kMulticast)> tiles_;
   int rank_;
   PartedTiles parted_;

@@ -9,8 +9,11 @@ namespace ingot_device {
 struct alignas(8) RowMoments {
   float sum;
   float spread;  // The sum of the squared distances from the mean.
+};
 
-  INGOT_DEVICE float squares(int count) const { return spread + sum * (sum * (1 / static_cast<float>(count))); }
+// A norm uses the first two or the last, and the work on the others is dropped.
+struct WholeMoments {
+  float sum, spread, squares;
 };
 
 INGOT_DEVICE RowMoments moments_of(const float (&x)[8]) {
@@ -50,25 +53,29 @@ INGOT_DEVICE float rsqrt(float a) { return rsqrtf(a); }
 
 }  // namespace quick
 
-// Starts a lane's loads, and gives a function that joins the quad's into the whole row's.
+// Starts a lane's loads, and gives a function that joins the quad's into the whole row's. That takes one pass, with
+// distances from the first run's sum. As that is one of the sums, their squares cancel by at most the number of runs.
 template <int Width>
 INGOT_DEVICE auto load_moments(const float* stored, int rows, int row) {
   constexpr int kRuns = Width / 32;
   constexpr int kEach = (kRuns + 3) / 4;
   const int first = static_cast<int>(threadIdx.x % 4);
   const auto exists = [=](int i) { return 4 * i + 3 < kRuns || 4 * i + first < kRuns; };
-  const RowMoments* from = reinterpret_cast<const RowMoments*>(stored) + i64{first} * rows + row;
+  const RowMoments* from = reinterpret_cast<const RowMoments*>(stored) + row;
+  const float origin = from->sum;
   RowMoments runs[kEach];
-  INGOT_EACH (i, kEach) runs[i] = exists(i) ? from[i64{4} * i * rows] : RowMoments{};
+  INGOT_EACH (i, kEach) runs[i] = exists(i) ? from[(i64{4} * i + first) * rows] : RowMoments{};
   return [=] {
-    RowMoments all{};
-    INGOT_EACH (i, kEach) all.sum += runs[i].sum;
-    all.sum = quad_sum(all.sum);
+    float offsets = -0.0F, spread = -0.0F, squares = -0.0F;
     INGOT_EACH (i, kEach) {
-      const float offset = exists(i) ? runs[i].sum - all.sum * (1.0F / kRuns) : 0;
-      all.spread += runs[i].spread + offset * (offset / 32);
+      const float offset = exists(i) ? runs[i].sum - origin : 0;
+      offsets += offset;
+      spread += runs[i].spread + offset * (offset / 32);
+      squares += runs[i].spread + runs[i].sum * (runs[i].sum / 32);
     }
-    return RowMoments{all.sum, quad_sum(all.spread)};
+    offsets = quad_sum(offsets);
+    return WholeMoments{origin * kRuns + offsets, quad_sum(spread) - offsets * (offsets * (1.0F / Width)),
+                        quad_sum(squares)};
   };
 }
 

@@ -97,15 +97,16 @@ class HopperResults : Config {
   INGOT_DEVICE HopperResults(GemmSizes sizes, int rank, uint32_t staging, Barrier landed)
       : sizes_(sizes), rank_(kSplitK > 1 ? rank : 0), staging_(staging), landed_(landed) {
     if (kSplitK > 1 && lane() == 0)
-      landed.arrive_expecting((kRuns - rank_ / 2 + kTakers - 1) / kTakers * (kSplitK - 1) * kUnitBytes);
+      landed.arrive_expecting((kRuns - rank_ / 2 + kTakers - 1) / kTakers * kSplitK * kUnitBytes);
   }
 
   // The epilogue's loads are in flight while multiply(sums, steps) runs, as far as registers allow. That returns
-  // whether the sums are whole, and so for this warp to finish.
-  template <class Epilogue, class Multiply>
-  INGOT_DEVICE void make(GemmPlace at, Epilogue epilogue, Multiply multiply) const {
+  // whether the sums are whole, and so for this warp to finish. Only weights are read before wait().
+  template <class Epilogue, class Wait, class Multiply>
+  INGOT_DEVICE void make(GemmPlace at, Epilogue epilogue, Wait wait, Multiply multiply) const {
+    if constexpr (!Config::kColumnsEarly) wait();
     if constexpr (kLanes == 8) {
-      make_packs(at, epilogue, multiply, std::make_index_sequence<kRows>(),
+      make_packs(at, epilogue, wait, multiply, std::make_index_sequence<kRows>(),
                  std::make_index_sequence<units_to_fetch<Epilogue>(0, 0)>());
     } else {
       Sums sums;
@@ -122,8 +123,13 @@ class HopperResults : Config {
   INGOT_DEVICE int first_row(int unit) const { return unit % kRows / 2 * 64 + (unit % kRows + rank_) % 2 * 8; }
 
   INGOT_DEVICE bool has_result(GemmPlace at, int row) const {
-    return (!Config::kShiftsRows || row >= at.top) && row < sizes_.rows &&
+    return (!Config::kShiftsRows || row >= at.top) && is_within(row, sizes_.rows, Config::kTileM) &&
            (Config::kTaps == 1 || row % sizes_.line < sizes_.kept);
+  }
+  INGOT_DEVICE bool has_column(int column) const { return is_within(column, sizes_.columns, Config::kTileN); }
+  // Where a fixed size is whole tiles, no branch is left between the units, and their work overlaps.
+  static INGOT_DEVICE bool is_within(int place, int size, int tile) {
+    return (Config::kOneTile && size % tile == 0) || place < size;
   }
 
   // Clamped, so that loads need no branch and can be issued together.
@@ -150,18 +156,16 @@ class HopperResults : Config {
     }
   }
 
+  // A block sends its own part too, since a branch around that would take longer.
   INGOT_DEVICE void exchange(const Sums& sums) const {
     if constexpr (kSplitK > 1) {
       INGOT_EACH (run, kRuns) {
         const uint32_t slot = staging_ + (run / kTakers * kSplitK + rank_) * kUnitBytes;
         INGOT_EACH (row, 2) {
           const int taker = run % kTakers * 2 + row;
-          stage(sums, row, run, [&](uint32_t offset, float4 four) {
-            taker == rank_ ? store_shared(slot + offset, four) : send(slot + offset, landed_, taker, four);
-          });
+          stage(sums, row, run, [&](uint32_t offset, float4 four) { send(slot + offset, landed_, taker, four); });
         }
       }
-      __syncwarp();
       landed_.wait(0);
     }
   }
@@ -184,7 +188,7 @@ class HopperResults : Config {
     }
     const int top = at.row + first_row(unit);
     const int column = at.column + run_of(unit) * 32 + lane();
-    if (!is_in_tile(unit) || column >= sizes_.columns) return;
+    if (!is_in_tile(unit) || !has_column(column)) return;
     // Without a branch for each row, their loads and stores overlap.
     const auto finish_rows = [&](bool has_all) {
       INGOT_EACH (row, 8) {
@@ -247,12 +251,13 @@ class HopperResults : Config {
     OfRow rows[kRows];
   };
 
-  template <class Epilogue, class Multiply, size_t... Row, size_t... Unit>
-  INGOT_DEVICE void make_packs(GemmPlace at, Epilogue epilogue, Multiply multiply, std::index_sequence<Row...>,
-                               std::index_sequence<Unit...>) const {
-    const auto fetched = keep(fetch(at, epilogue, Unit)...);
+  template <class Epilogue, class Wait, class Multiply, size_t... Row, size_t... Unit>
+  INGOT_DEVICE void make_packs(GemmPlace at, Epilogue epilogue, Wait wait, Multiply multiply,
+                               std::index_sequence<Row...>, std::index_sequence<Unit...>) const {
     const int held = kUnits == kRows ? own_column(at, 0) : at.column + min_of(lane() * 8, Config::kTileN - 8);
     const auto columns = epilogue.of_columns(at.batch, min_of(held, sizes_.columns - 8));
+    if constexpr (Config::kColumnsEarly) wait();
+    const auto fetched = keep(fetch(at, epilogue, Unit)...);
     const auto of_row = [&](int row) {
       return epilogue.of_row(at.batch, result_row(row), own_column(at, 0) == 0 && has_result(at, row));
     };
@@ -320,7 +325,7 @@ class HopperResults : Config {
     }
     const int row = own_row(tile.at, unit);
     const int column = own_column(tile.at, unit);
-    const bool exists = is_in_tile(unit) && has_result(tile.at, row) && column < sizes_.columns;
+    const bool exists = is_in_tile(unit) && has_result(tile.at, row) && has_column(column);
     if constexpr (kSame<decltype(finish(values)), RowMoments>) {
       const RowMoments run = moments_of_run(exists ? finish(values) : RowMoments{});
       if (exists && lane() % 4 == 0)

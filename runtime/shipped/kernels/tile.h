@@ -82,7 +82,7 @@ INGOT_DEVICE float gelu(float a) {
   const float t = fminf(fabsf(a), 10.0F);
   const float high = ((1.9072214e-05F * t - 5.6841447e-04F) * t + 7.0923352e-03F) * t - 5.1304130e-02F;
   const float tail = quick_exp2(((high * t - 0.46070327F) * t - 1.1506014F) * t - 1);
-  return a * (a < 0 ? tail : 1 - tail);
+  return (a < 0 ? 0 : a) - t * tail;
 }
 
 }  // namespace quick

@@ -20,6 +20,7 @@ struct BandedTiles {
   INGOT_DEVICE TilePlace operator[](unsigned tile) const {
     const unsigned batch = batches == 1 ? 0 : tile / (down * across);
     tile -= batch * down * across;
+    if (down <= Band) return {batch, tile % down, tile / down};
     const unsigned top = tile / (Band * across) * Band;
     const unsigned height = min_of(Band, down - top);
     tile -= top * across;

@@ -22,8 +22,9 @@ struct Wgmma;
   ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
 #define INGOT_NAMES_192 INGOT_NAMES_160 \
   ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
-#define INGOT_NAMES_256 INGOT_NAMES_192 \
-  ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
+#define INGOT_NAMES_224 INGOT_NAMES_192 \
+  ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111"
+#define INGOT_NAMES_256 INGOT_NAMES_224 \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 // clang-format on
 
@@ -37,9 +38,8 @@ struct Wgmma;
 #define INGOT_SUMS_128(KIND) INGOT_SUMS_96(KIND), INGOT_EIGHT_SUMS(KIND, 48), INGOT_EIGHT_SUMS(KIND, 56)
 #define INGOT_SUMS_160(KIND) INGOT_SUMS_128(KIND), INGOT_EIGHT_SUMS(KIND, 64), INGOT_EIGHT_SUMS(KIND, 72)
 #define INGOT_SUMS_192(KIND) INGOT_SUMS_160(KIND), INGOT_EIGHT_SUMS(KIND, 80), INGOT_EIGHT_SUMS(KIND, 88)
-#define INGOT_SUMS_256(KIND)                                                                                  \
-  INGOT_SUMS_192(KIND), INGOT_EIGHT_SUMS(KIND, 96), INGOT_EIGHT_SUMS(KIND, 104), INGOT_EIGHT_SUMS(KIND, 112), \
-      INGOT_EIGHT_SUMS(KIND, 120)
+#define INGOT_SUMS_224(KIND) INGOT_SUMS_192(KIND), INGOT_EIGHT_SUMS(KIND, 96), INGOT_EIGHT_SUMS(KIND, 104)
+#define INGOT_SUMS_256(KIND) INGOT_SUMS_224(KIND), INGOT_EIGHT_SUMS(KIND, 112), INGOT_EIGHT_SUMS(KIND, 120)
 
 // The first input says whether to accumulate.
 #define INGOT_ISSUE(N, KIND, FIRST, FORM, OPERANDS, ...)                                                  \
@@ -81,6 +81,7 @@ struct Wgmma;
 #define INGOT_WGMMA_128 INGOT_WIDTH(128, 64, 65, 66, 67, 68, 69, 70)
 #define INGOT_WGMMA_160 INGOT_WIDTH(160, 80, 81, 82, 83, 84, 85, 86)
 #define INGOT_WGMMA_192 INGOT_WIDTH(192, 96, 97, 98, 99, 100, 101, 102)
+#define INGOT_WGMMA_224 INGOT_WIDTH(224, 112, 113, 114, 115, 116, 117, 118)
 #define INGOT_WGMMA_256 INGOT_WIDTH(256, 128, 129, 130, 131, 132, 133, 134)
 
 }  // namespace ingot_device
