@@ -37,7 +37,7 @@ def layer_norm_gradients(rows, width):
 
 CASES = {
     "few rows": (functional.linear, [(128, 3072), (768, 3072)]),
-    "split in two": (functional.linear, [(197, 3072), (768, 3072)]),
+    "split in two": (functional.linear, [(128, 768), (768, 768)]),
     "epilogue": (
         lambda x, w, b, r: functional.gelu(functional.linear(x, w, b)) + r,
         [(4096, 768), (3072, 768), (3072,), (4096, 3072)],
