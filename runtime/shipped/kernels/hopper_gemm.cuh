@@ -147,7 +147,8 @@ class HopperGemm : Config {
   template <class TilesA, class TilesB>
   INGOT_DEVICE void produce(TilesA a, TilesB b) const {
     constexpr bool kSmallWeights = Config::kWeightsInB && Config::kSmallB;
-    const uint64_t policy = tiles_.down <= 4 || kSmallWeights ? read_once_policy() : usual_policy();
+    const bool is_read_once = kMulticast > 1 ? tiles_.down == 1 : tiles_.down <= 4 || kSmallWeights;
+    const uint64_t policy = is_read_once ? read_once_policy() : usual_policy();
     const auto copy_b = [&](int slot, GemmPlace at, int step) {
       filled(slot).arrive_expecting(kStageBytes);
       INGOT_EACH (tap, Config::kTaps) {
@@ -155,8 +156,8 @@ class HopperGemm : Config {
         if constexpr (kMulticast == 1) {
           copy_box_as(policy, to, filled(slot), b.map, corner_of(b, at, step, tap));
         } else {
-          multicast_box(to + rank_ * kBytesB / kMulticast, filled(slot), b.map, corner_of(b, at, step, tap),
-                        (1 << kMulticast) - 1);
+          multicast_box_as(policy, to + rank_ * kBytesB / kMulticast, filled(slot), b.map, corner_of(b, at, step, tap),
+                           (1 << kMulticast) - 1);
         }
       }
     };
