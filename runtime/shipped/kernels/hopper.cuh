@@ -190,6 +190,14 @@ INGOT_DEVICE void copy_box_as(uint64_t policy, uint32_t to, Barrier landed, cons
 }
 
 // To the same place and barrier in each block whose bit is set.
+INGOT_DEVICE void multicast_box(uint32_t to, Barrier landed, const TensorMap& map, BoxCorner corner, uint16_t blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;" ::"r"(to),
+      "l"(&map), "r"(landed.address), "h"(blocks), INGOT_CORNER
+      : "memory");
+}
+
 INGOT_DEVICE void multicast_box_as(uint64_t policy, uint32_t to, Barrier landed, const TensorMap& map, BoxCorner corner,
                                    uint16_t blocks) {
   asm volatile(

@@ -150,14 +150,18 @@ class HopperGemm : Config {
     const bool is_read_once = kMulticast > 1 ? tiles_.down == 1 : tiles_.down <= 4 || kSmallWeights;
     const uint64_t policy = is_read_once ? read_once_policy() : usual_policy();
     const auto copy_b = [&](int slot, GemmPlace at, int step) {
+      constexpr uint16_t kBlocks = (1 << kMulticast) - 1;
+      const int share = rank_ * kBytesB / kMulticast;
       filled(slot).arrive_expecting(kStageBytes);
       INGOT_EACH (tap, Config::kTaps) {
         const uint32_t to = stage(slot) + kBytesA + tap * kBytesB;
         if constexpr (kMulticast == 1) {
           copy_box_as(policy, to, filled(slot), b.map, corner_of(b, at, step, tap));
+        } else if (is_read_once) {
+          multicast_box_as(policy, to + share, filled(slot), b.map, corner_of(b, at, step, tap), kBlocks);
         } else {
-          multicast_box_as(policy, to + rank_ * kBytesB / kMulticast, filled(slot), b.map, corner_of(b, at, step, tap),
-                           (1 << kMulticast) - 1);
+          // Even the usual policy, when it is named, slows copies that many clusters make of the same rows.
+          multicast_box(to + share, filled(slot), b.map, corner_of(b, at, step, tap), kBlocks);
         }
       }
     };
@@ -201,8 +205,8 @@ class HopperGemm : Config {
       if (kOneTile || (work += work_stride()) >= work_count()) break;
     }
     // The next product's weights would otherwise be late. Asking for larger ones holds this one up by more.
-    const Span share = following_.part(blockIdx.x, gridDim.x);
-    if (share.bytes > 0 && following_.bytes <= 4 << 20) share.ask_for(0, share.bytes);
+    const Span own = following_.part(blockIdx.x, gridDim.x);
+    if (own.bytes > 0 && following_.bytes <= 4 << 20) own.ask_for(0, own.bytes);
   }
 
   INGOT_DEVICE void release(int slot) const {
