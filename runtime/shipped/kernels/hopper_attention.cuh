@@ -14,9 +14,8 @@
 //   kEmptyRowsAreZero a query that sees no key gives zeros, not NaN
 //   kMovesRegisters   the loading warp has a whole warpgroup, which gives its registers to the others
 //   kSplit            blocks of a cluster that share the keys of up to 8 queries; the grid then covers every head
-//   kRows             of a thread's two rows, how many count; 1 is for one step of keys, in tiles 8 queries apart,
-//   which
-//                     the grid covers
+//   kRows             of a thread's two rows, how many count; 1 is for tiles 8 queries apart and one step of keys,
+//                     and the grid then covers every tile
 //   kSharedBytes      what the launch provides
 //
 // With PagedReads, a batch is a tile of one sequence's queries, and its keys and values lie in pages.

@@ -160,7 +160,7 @@ class HopperGemm : Config {
         } else if (is_read_once) {
           multicast_box_as(policy, to + share, filled(slot), b.map, corner_of(b, at, step, tap), kBlocks);
         } else {
-          // Even the usual policy, when it is named, slows copies that many clusters make of the same rows.
+          // Naming even the usual policy seems to slow copies that many clusters make of the same rows.
           multicast_box(to + share, filled(slot), b.map, corner_of(b, at, step, tap), kBlocks);
         }
       }
