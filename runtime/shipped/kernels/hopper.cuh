@@ -181,6 +181,14 @@ struct BoxCorner {
 
 #define INGOT_CORNER "r"(corner.at[0]), "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4])
 
+INGOT_DEVICE void copy_box(uint32_t to, Barrier landed, const TensorMap& map, BoxCorner corner) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+      "l"(&map), "r"(landed.address), INGOT_CORNER
+      : "memory");
+}
+
 INGOT_DEVICE void copy_box_as(uint64_t policy, uint32_t to, Barrier landed, const TensorMap& map, BoxCorner corner) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"

@@ -60,6 +60,7 @@ class HopperGemm : Config {
   static constexpr int kBytesA = Config::kRowsA * 128;
   static constexpr int kBytesB = kTileN * 128;
   static constexpr int kStageBytes = kBytesA + Config::kTaps * kBytesB;
+  static constexpr bool kSmallWeights = Config::kWeightsInB && Config::kSmallB;
   static constexpr int kSignals = kSplitK > 1 ? kWarps : (kPingPong ? kGroups : 0);
   static constexpr int kBarriers = 2 * kStages + kSignals;
 
@@ -144,33 +145,37 @@ class HopperGemm : Config {
     return {{x, 0, y + share * kTileN / kMulticast, 0, z}};
   }
 
+  // Naming any policy for L2, even the usual one, slows copies that many blocks make of the same rows.
+  INGOT_DEVICE bool is_b_read_once() const {
+    return kMulticast > 1 ? tiles_.down == 1 : tiles_.down <= 4 || (kSmallWeights && kOneTile);
+  }
+
+  INGOT_DEVICE void copy_own_share(uint32_t to, Barrier landed, const TensorMap& map, BoxCorner corner) const {
+    constexpr uint16_t kBlocks = (1 << kMulticast) - 1;
+    const uint32_t share = to + rank_ * kBytesB / kMulticast;
+    if constexpr (kMulticast == 1) {
+      is_b_read_once() ? copy_box_as(read_once_policy(), to, landed, map, corner) : copy_box(to, landed, map, corner);
+    } else if (is_b_read_once()) {
+      multicast_box_as(read_once_policy(), share, landed, map, corner, kBlocks);
+    } else {
+      multicast_box(share, landed, map, corner, kBlocks);
+    }
+  }
+
   template <class TilesA, class TilesB>
   INGOT_DEVICE void produce(TilesA a, TilesB b) const {
-    constexpr bool kSmallWeights = Config::kWeightsInB && Config::kSmallB;
-    const bool is_read_once = kMulticast > 1 ? tiles_.down == 1 : tiles_.down <= 4 || kSmallWeights;
-    const uint64_t policy = is_read_once ? read_once_policy() : usual_policy();
     const auto copy_b = [&](int slot, GemmPlace at, int step) {
-      constexpr uint16_t kBlocks = (1 << kMulticast) - 1;
-      const int share = rank_ * kBytesB / kMulticast;
       filled(slot).arrive_expecting(kStageBytes);
-      INGOT_EACH (tap, Config::kTaps) {
-        const uint32_t to = stage(slot) + kBytesA + tap * kBytesB;
-        if constexpr (kMulticast == 1) {
-          copy_box_as(policy, to, filled(slot), b.map, corner_of(b, at, step, tap));
-        } else if (is_read_once) {
-          multicast_box_as(policy, to + share, filled(slot), b.map, corner_of(b, at, step, tap), kBlocks);
-        } else {
-          // Naming even the usual policy seems to slow copies that many clusters make of the same rows.
-          multicast_box(to + share, filled(slot), b.map, corner_of(b, at, step, tap), kBlocks);
-        }
-      }
+      INGOT_EACH (tap, Config::kTaps)
+        copy_own_share(stage(slot) + kBytesA + tap * kBytesB, filled(slot), b.map, corner_of(b, at, step, tap));
     };
 
     TilePart part = part_of(first_work());
     GemmPlace at = place_of(part);
-    // After many rows, a block that fills its multiprocessor starts late, and its first step should not wait for more
-    // of B.
-    const int at_once = min_of(part.steps, Config::kMovesRegisters && tiles_.down * kMulticast > 8 ? 1 : kStages);
+    // A block that starts late should not make its first step wait for more of B. One that fills its multiprocessor
+    // does after many rows, and so does a small convolution's, since the kernels before those are short.
+    constexpr int kMostAtOnce = kOneTile && !kSame<TilesA, MatrixTiles> ? 2 : kStages;
+    const int at_once = min_of(part.steps, Config::kMovesRegisters && tiles_.down * kMulticast > 8 ? 1 : kMostAtOnce);
 #pragma unroll 1
     for (int step = 0; Config::kWeightsInB && step < at_once; ++step) copy_b(step, at, part.first_step + step);
     // Large weights would push each other out of L2. Asking is harmless even for what an earlier kernel still writes.
