@@ -65,8 +65,10 @@ class HopperAttention : Config {
   static constexpr int kBarriers = 2 * kAllSlots + 1;
   // With split keys, each block sends the first its warp 0's first row: the output, then the running maximum and sum.
   static constexpr int kPartBytes = kSplit > 1 ? (kUsedHead / 16 + 1) * 32 * 16 : 0;
+  // A thin block takes one tile and one step of keys, so nothing in its shared memory is filled twice.
+  static constexpr bool kThin = kRows == 1;
   static_assert(kSplit == 1 || (kGroups == 1 && !kCausal));
-  static_assert(kRows == 2 || (kGroups == 1 && kSplit == 1));
+  static_assert(!kThin || (kGroups == 1 && kSplit == 1));
   static_assert(kQuerySlots * (kQueryBytes + 32) + kSlots * kKeyBytes + kSplit * kPartBytes + 8 * kBarriers +
                     kTileAlignment <=
                 Config::kSharedBytes);
@@ -134,7 +136,7 @@ class HopperAttention : Config {
     return *static_cast<KeySpan*>(__cvta_shared_to_generic(filled(kBarriers).address + 32 * work.place.slot));
   }
   INGOT_DEVICE void release(int slot) const {
-    if (kRows == 2 && threadIdx.x % 32 == 0) emptied(slot).arrive();
+    if (!kThin && threadIdx.x % 32 == 0) emptied(slot).arrive();
   }
 
   template <class Visit>
@@ -142,7 +144,7 @@ class HopperAttention : Config {
     if constexpr (kSplit > 1) {
       const int head = static_cast<int>(blockIdx.x / kSplit);
       visit(Work{head / sizes_.heads, head % sizes_.heads, 0, {}});
-    } else if constexpr (kRows == 1) {
+    } else if constexpr (kThin) {
       const unsigned tiles = gridDim.x / (sizes_.batches * sizes_.heads);
       const auto head = static_cast<int>(blockIdx.x / tiles);
       const auto tile = static_cast<int>(blockIdx.x % tiles);
@@ -190,7 +192,7 @@ class HopperAttention : Config {
   // A block that has no keys takes one step in which all are hidden.
   template <class Reads>
   INGOT_DEVICE Steps steps_of(Work work, KeySpan span) const {
-    if constexpr (kCausal) span.end = min_of(span.end, work.first_query + kQueries - (kRows == 1 ? 8 : 0));
+    if constexpr (kCausal) span.end = min_of(span.end, work.first_query + kQueries - (kThin ? 8 : 0));
     span.first = kSpans ? min_of(span.first, span.end) / Reads::kKeyAlignment * Reads::kKeyAlignment : 0;
     if constexpr (kSplit > 1) {
       const int rank = static_cast<int>(blockIdx.x % kSplit);
@@ -199,7 +201,7 @@ class HopperAttention : Config {
       span.first += all * rank / kSplit * kKeys;
       span.common_end = min_of(span.common_end, span.end);
     }
-    return {span, kRows == 1 ? 1 : max_of((span.end - span.first + kKeys - 1) / kKeys, 1)};
+    return {span, kThin ? 1 : max_of((span.end - span.first + kKeys - 1) / kKeys, 1)};
   }
 
   // With spans the whole warp comes here to read them, and one thread copies.
@@ -208,7 +210,7 @@ class HopperAttention : Config {
     Ring<kSlots> ring;
     for_each_work([&](Work work) {
       // Here, so that finding the first work is done by then.
-      if constexpr (kRows == 1)
+      if constexpr (kThin)
         finish_computing(work.batch, work.head, work.head / sizes_.heads_per_key, work.first_query, queries_);
       wait_for_earlier_kernels();
       let_next_kernel_start();
@@ -234,7 +236,7 @@ class HopperAttention : Config {
     const int key_batch = reads.slot(work.batch);
     const auto copy_step = [&](const TensorMap& map, int step, bool is_transposed) {
       const int first = steps.first + step * kKeys;
-      if constexpr (kRows == 2) emptied(ring.slot).wait(ring.lap ^ 1);
+      if constexpr (!kThin) emptied(ring.slot).wait(ring.lap ^ 1);
       if constexpr (Reads::kIsPaged) {
         copy_pages(ring.slot, map, reads.pages_of(work.batch), first, steps.end, key_head);
       } else if (is_transposed) {
@@ -249,7 +251,7 @@ class HopperAttention : Config {
     };
     // From the last step back, so that only the first steps of causal rows need masking.
     copy_step(maps.k, steps.count - 1, false);
-    if constexpr (kRows == 2) emptied(work.query_slot()).wait(work.place.lap ^ 1);
+    if constexpr (!kThin) emptied(work.query_slot()).wait(work.place.lap ^ 1);
     if constexpr (kSpans) shared_span(work) = span;
     if constexpr (Reads::kIsPaged) {
       copy(queries_of(work), work.query_slot(), maps.q, kQueries, reads.first_token(work.batch) + work.first_query,
@@ -416,7 +418,7 @@ class HopperAttention : Config {
       float shrink[2];
 
       const Visible visible = visible_to(work, query, reads);
-      if constexpr (kRows == 1) finish_computing(reinterpret_cast<uintptr_t>(place_of(work, query, reads, out)));
+      if constexpr (kThin) finish_computing(reinterpret_cast<uintptr_t>(place_of(work, query, reads, out)));
       filled(work.query_slot()).wait(work.place.lap);
       const Steps steps = steps_of<Reads>(work, kSpans ? shared_span(work) : all_keys());
       const bool biased = is_biased(steps);
@@ -428,10 +430,10 @@ class HopperAttention : Config {
       mask(scores, work, steps, visible, steps.count - 1, true, group, reads);
       exponentiate(scores, running, shrink, biased);
       round_weights(scores, weights);
-      if constexpr (kRows == 1) finish_computing(bit_cast<uint32_t>(running.sum[0]));
+      if constexpr (kThin) finish_computing(bit_cast<uint32_t>(running.sum[0]));
 
 #pragma unroll 1
-      for (int step = steps.count - 2; kRows == 2 && step >= 0; --step) {
+      for (int step = steps.count - 2; !kThin && step >= 0; --step) {
         const int key_slot = start_scores(scores, ring, work, group);
         const int value_slot = start_output(output, weights, ring);
         wait_for_products<1>();
