@@ -6,7 +6,7 @@ import runpy
 
 import pytest
 import torch
-from harness import ROOT, Bundle, assert_close, export, ingot
+from harness import ROOT, Bundle, assert_close, candidates, export, ingot, tuning_flags
 from row_cases import backward_inputs, forward, layer_norm_backward
 from torch.export import Dim
 from torch.nn import functional
@@ -146,8 +146,8 @@ def test_64_lanes_and_no_clusters(tmp_path):
 def test_tune_finds_that_the_layouts_agree(tmp_path, target):
     inputs = (torch.randn(9, 20011).half(), *backward_inputs((40,), 2051, torch.float16))
     export(tmp_path / "m.pt2", wide_softmax_and_gradients, inputs)
-    candidates = 3 if target == "host" else 99
-    report = ingot("tune", tmp_path / "m.pt2", "--target", target, "-o", tmp_path / "t", "--candidates", candidates)
+    most = 3 if target == "host" else 99
+    report = ingot("tune", tmp_path / "m.pt2", "--target", target, "-o", tmp_path / "t", "--candidates", most)
     assert report.stdout.count("dropped") == report.stdout.count("spills registers"), report.stdout
     assert "_cluster" in report.stdout and "_prefetch" in report.stdout
 
@@ -185,8 +185,7 @@ def test_layouts_for_rows_that_come_from_memory(tmp_path, target, kind, rows, wi
     many = [torch.empty(2**25 // width, *x.shape[1:], dtype=x.dtype) if x.ndim == 2 else x for x in inputs]
     sizes = [{0: Dim("rows")} if x.ndim == 2 else None for x in inputs]
     bundle = Bundle(tmp_path, function, many, target=target, dynamic_shapes=sizes)
-    listing = ingot("inspect", tmp_path / "model.pt2", "--candidates", "--target", target).stdout
-    assert listing.split(": ")[1].split()[0] == layout
+    assert next(iter(candidates(bundle.model_file, target).values()))[0] == layout
     check(bundle(*inputs), function, inputs)
 
 
@@ -195,11 +194,9 @@ def with_layout(folder, function, inputs, layout, target):
     many = [torch.empty(512, *x.shape[1:], dtype=x.dtype) if x.ndim == 2 else x for x in inputs]
     sizes = [{0: Dim("rows")} if x.ndim == 2 else None for x in inputs]
     bundle = Bundle(folder, function, many, "--no-build", target=target, dynamic_shapes=sizes)
-    listing = ingot("inspect", bundle.model_file, "--candidates", "--target", target).stdout
-    problem, layouts = listing.strip().split(": ")
-    assert layout in layouts.split()
-    (folder / "tuning.txt").write_text(f"ingot tuning 1\n{problem}: {layout}\n")
-    ingot("compile", bundle.model_file, "-o", bundle.path, "--target", target, "--tuning", folder / "tuning.txt")
+    [(problem, layouts)] = candidates(bundle.model_file, target).items()
+    assert layout in layouts
+    ingot("compile", bundle.model_file, "-o", bundle.path, "--target", target, *tuning_flags(folder, {problem: layout}))
     return bundle
 
 

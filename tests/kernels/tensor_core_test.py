@@ -10,7 +10,7 @@ import re
 
 import pytest
 import torch
-from harness import Bundle, assert_close, export, ingot, relative_error
+from harness import Bundle, assert_close, candidates, export, ingot, relative_error, tuning_flags
 from torch import nn
 from torch.nn import functional
 
@@ -108,9 +108,8 @@ def check_configuration(folder, model, configuration):
     sizes = {"dynamic_shapes": ({0: rows}, {0: rows})}
     example = [torch.zeros(3600, width).half() for width in (k, n)]
     export(folder / "m.pt2", model, example, **sizes)
-    problem = ingot("inspect", folder / "m.pt2", "--candidates", "--target", HOPPER).stdout.partition(": ")[0]
-    (folder / "tuning").write_text(f"ingot tuning 1\n{problem}: {configuration}\n")
-    bundle = Bundle(folder, model, example, "--tuning", folder / "tuning", target=HOPPER, **sizes)
+    problem = next(iter(candidates(folder / "m.pt2", HOPPER)))
+    bundle = Bundle(folder, model, example, *tuning_flags(folder, {problem: configuration}), target=HOPPER, **sizes)
     assert list(bundle.path.glob(f"kernels/wgmma_gemm_{configuration}_*.cu"))
     for count in (2049, 3400, 3600, 4100):
         check(bundle, model, [torch.randn(count, width).half() for width in (k, n)], "hopper_gemm")
@@ -158,12 +157,11 @@ def test_a_chain_of_products_that_take_one_tile_each(tmp_path, is_ragged):
         nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
     inputs = [torch.randn(rows, widths[0]).half()]
     export(tmp_path / "m.pt2", model, inputs)
-    problems = re.findall(r"(.*):", ingot("inspect", tmp_path / "m.pt2", "--candidates", "--target", HOPPER).stdout)
-    lines = [f"{problem}: {name}" for problem, (name, _) in zip(problems, SHORT_PRODUCTS, strict=True)]
-    (tmp_path / "tuning").write_text("\n".join(["ingot tuning 1", *lines]))
-    plan = ingot("inspect", tmp_path / "m.pt2", "--plan", "--target", HOPPER, "--tuning", tmp_path / "tuning").stdout
-    assert re.findall(r"launch wgmma_gemm_(\w+)_", plan) == [name for name, _ in SHORT_PRODUCTS]
-    check(Bundle(tmp_path, model, inputs, "--tuning", tmp_path / "tuning", target=HOPPER), model, inputs, "hopper_gemm")
+    names = [name for name, _ in SHORT_PRODUCTS]
+    tuning = tuning_flags(tmp_path, dict(zip(candidates(tmp_path / "m.pt2", HOPPER), names, strict=True)))
+    plan = ingot("inspect", tmp_path / "m.pt2", "--plan", "--target", HOPPER, *tuning).stdout
+    assert re.findall(r"launch wgmma_gemm_(\w+)_", plan) == names
+    check(Bundle(tmp_path, model, inputs, *tuning, target=HOPPER), model, inputs, "hopper_gemm")
 
 
 WARP_TILES = [
@@ -185,17 +183,14 @@ WARP_TILES = [
 def test_every_warp_level_tile(tmp_path, target):
     """Each product has a width of its own, by which the tuning file gives it a tile. Every third width is odd."""
     widths = [136 + 8 * i + (i % 3 == 0) for i in range(len(WARP_TILES))]
-    lines = [
-        f"warp_gemm f16 batch=1 m=261 n={n} k=576 epilogue=1: {tile}"
-        for n, tile in zip(widths, WARP_TILES, strict=True)
-    ]
-    (tmp_path / "tuning").write_text("\n".join(["ingot tuning 1", *lines]))
+    problems = [f"warp_gemm f16 batch=1 m=261 n={n} k=576 epilogue=1" for n in widths]
+    tuning = tuning_flags(tmp_path, dict(zip(problems, WARP_TILES, strict=True)))
 
     def products(x, *weights):
         return [(x @ weight.T).relu() for weight in weights]
 
     inputs = [torch.randn(rows, 520).half() for rows in (261, *widths)]
-    bundle = Bundle(tmp_path, products, inputs, "--tuning", tmp_path / "tuning", target=target)
+    bundle = Bundle(tmp_path, products, inputs, *tuning, target=target)
     assert set(re.findall(r"warp_gemm_(\w+)_", bundle.inspect())) == set(WARP_TILES)
     check(bundle, products, inputs, "warp_gemm")
 

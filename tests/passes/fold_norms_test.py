@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from harness import Bundle, assert_close, export, ingot, relative_error
+from harness import Bundle, assert_close, candidates, export, ingot, relative_error, tuning_flags
 from norm_cases import NORMS, Sandwich, SideBySide, layer_norm, rms_norm
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -103,12 +103,11 @@ def test_each_kind_of_tile_gives_and_takes_moments(tmp_path):
     inputs = [torch.randn(70 + 230 * ("half" not in name) + i, 544).half() for i, name in enumerate(CONFIGURATIONS)]
     export(tmp_path / "m.pt2", model, inputs)
     chosen = {str(len(x)): name for x, name in zip(inputs, CONFIGURATIONS, strict=True)}
-    problems = ingot("inspect", tmp_path / "m.pt2", "--candidates", "--target", HOPPER).stdout
-    lines = [f"{problem}: {chosen[rows]}" for problem, rows in re.findall(r"(.* m=(\d+) .*):", problems)]
-    (tmp_path / "tuning").write_text("\n".join(["ingot tuning 1", *lines]))
-    launches = launches_on_hopper(tmp_path / "m.pt2", "--tuning", tmp_path / "tuning")
+    problems = candidates(tmp_path / "m.pt2", HOPPER)
+    tuning = tuning_flags(tmp_path, {problem: chosen[re.search(r" m=(\d+) ", problem)[1]] for problem in problems})
+    launches = launches_on_hopper(tmp_path / "m.pt2", *tuning)
     assert launches == [f"wgmma_gemm_{name}" for name in CONFIGURATIONS for _ in range(3)]
-    check(Bundle(tmp_path, model, inputs, "--tuning", tmp_path / "tuning", target=HOPPER), model, inputs)
+    check(Bundle(tmp_path, model, inputs, *tuning, target=HOPPER), model, inputs)
 
 
 def test_pack_folds_new_weights(tmp_path):

@@ -64,6 +64,19 @@ def export(path, model, arguments, dynamic_shapes=None, decompose=False):
     return [name for name in program.graph_signature.user_inputs if isinstance(name, str)]
 
 
+def candidates(model_file, target):
+    """Each tuned problem's configurations, with the cost model's choice first."""
+    lines = ingot("inspect", model_file, "--candidates", "--target", target).stdout.splitlines()
+    return {problem: names.split() for problem, names in (line.split(": ") for line in lines)}
+
+
+def tuning_flags(folder, chosen):
+    """Writes a tuning file that gives each problem its configuration."""
+    lines = [f"{problem}: {name}\n" for problem, name in chosen.items()]
+    (folder / "tuning").write_text("".join(["ingot tuning 1\n", *lines]))
+    return ["--tuning", folder / "tuning"]
+
+
 class Bundle:
     """A model exported into `folder` and compiled there. Calling it gives the outputs by name."""
 
