@@ -151,14 +151,13 @@ class HopperGemm : Config {
   }
 
   INGOT_DEVICE void copy_own_share(uint32_t to, Barrier landed, const TensorMap& map, BoxCorner corner) const {
-    constexpr uint16_t kBlocks = (1 << kMulticast) - 1;
-    const uint32_t share = to + rank_ * kBytesB / kMulticast;
     if constexpr (kMulticast == 1) {
       is_b_read_once() ? copy_box_as(read_once_policy(), to, landed, map, corner) : copy_box(to, landed, map, corner);
-    } else if (is_b_read_once()) {
-      multicast_box_as(read_once_policy(), share, landed, map, corner, kBlocks);
     } else {
-      multicast_box(share, landed, map, corner, kBlocks);
+      constexpr uint16_t kBlocks = (1 << kMulticast) - 1;
+      const uint32_t share = to + rank_ * kBytesB / kMulticast;
+      is_b_read_once() ? multicast_box_as(read_once_policy(), share, landed, map, corner, kBlocks)
+                       : multicast_box(share, landed, map, corner, kBlocks);
     }
   }
 
