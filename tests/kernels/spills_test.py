@@ -7,12 +7,13 @@ import subprocess
 
 import pytest
 import torch
-from harness import TOOL, export, ingot
+from harness import TOOL, candidates, export, ingot, tuning_flags
 from row_cases import layer_norm_backward
 from stand_in import StandIn
 from torch.nn import functional
 
-FLAGS = ["--target", "cuda:sm_90a"]
+HOPPER = "cuda:sm_90a"
+FLAGS = ["--target", HOPPER]
 
 
 def convolve(x, w):
@@ -74,15 +75,14 @@ def strict(tmp_path):
 @pytest.mark.parametrize("case", CASES)
 def test_no_configuration_spills(tmp_path, strict, case):
     function, shapes = CASES[case]
-    model, tuning = tmp_path / "model.pt2", tmp_path / "tuning.txt"
+    model = tmp_path / "model.pt2"
     export(model, function, [torch.empty(shape, dtype=torch.bfloat16) for shape in shapes])
-    problem, _, candidates = ingot("inspect", model, "--candidates", *FLAGS).stdout.strip().partition(": ")
     # Decoding has one configuration, which is not tuned.
-    choices = [f"{problem}: {candidate}" for candidate in candidates.split()] or [""]
+    choices = [{problem: name} for problem, names in candidates(model, HOPPER).items() for name in names] or [{}]
     spilling = []
     for choice in choices[: None if os.environ.get("INGOT_ALL_CANDIDATES") else 1]:
-        tuning.write_text(f"ingot tuning 1\n{choice}\n")
-        command = [TOOL, "compile", model, "-o", tmp_path / "out", "--tuning", tuning, "--no-build", *FLAGS]
+        tuning = tuning_flags(tmp_path, choice)
+        command = [TOOL, "compile", model, "-o", tmp_path / "out", *tuning, "--no-build", *FLAGS]
         done = subprocess.run(command, env=strict, capture_output=True, text=True)
         if done.returncode != 0:
             spilling.append((choice, re.findall(r"\d+ bytes spill stores", done.stderr) or done.stderr))
