@@ -59,7 +59,8 @@ TileWriter::Operand TileWriter::rounded(NodeId id, const Operand& computed) {
       only_selects(lowering, node)) {
     return computed;
   }
-  return {fmt::format("round_as<{}>({})", info(node.dtype).kernel_type, computed.text), computed.varies, computed.type};
+  return {fmt::format("round_as<{}>({})", info(node.dtype).kernel_type, computed.text), computed.varies, computed.type,
+          std::pair(node.dtype, computed.text)};
 }
 
 void TileWriter::add_member(NodeId id, Expr position, Expr predicate) {

@@ -199,6 +199,9 @@ TileWriter::Operand TileWriter::load(BufferId id, Expr offset, Expr predicate) {
 
 void TileWriter::store(BufferId id, Expr offset, Expr predicate, const Operand& value, Access access) {
   const DType dtype = builder_.lowering().plan.buffers.at(id).dtype;
+  // The store rounds by itself, and the assembler would not see that once is enough.
+  if (value.rounding && value.rounding->first == dtype)
+    return store(id, offset, predicate, {value.rounding->second, value.varies, value.type}, access);
   const std::optional<Expr> start = aligned_start(offset, predicate, dtype);
   if (!start) {
     statement(fmt::format("{}[{}] = convert<{}>({});", builder_.pointer(id, access), builder_.offset_text(id, offset),

@@ -20,6 +20,8 @@ class TileWriter {
     std::string text;
     unsigned varies = kUniform;
     DType type = DType::kBool;
+    // If the text only rounds another: to which type, and that other.
+    std::optional<std::pair<DType, std::string>> rounding = {};
   };
 
   struct Load {
