@@ -19,7 +19,8 @@ constexpr Cost kLoad{0, 1, false};
 
 struct Demand {
   int uses = 0;
-  bool repeated = false;  // Some reader needs each element many times.
+  bool repeated = false;   // Some reader needs each element many times.
+  bool as_values = false;  // Some reader needs it for more than a lookup's positions.
 };
 
 // These cost nothing, so it is their input that is worth keeping.
@@ -45,13 +46,14 @@ std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& re
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (!live[id]) continue;
     const Node& node = graph[id];
-    const Demand passed = is_transparent(graph, node) && !realized[id] ? demand[id] : Demand{1, false};
+    const Demand passed = is_transparent(graph, node) && !realized[id] ? demand[id] : Demand{1, false, true};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const auto earlier = node.inputs.begin() + static_cast<int>(i);
       if (std::find(node.inputs.begin(), earlier, node.inputs[i]) != earlier) continue;
       Demand& of_input = demand[node.inputs[i]];
       of_input.uses = std::min(of_input.uses + passed.uses, 2);
       of_input.repeated |= passed.repeated || rereads(graph, node, i);
+      of_input.as_values |= passed.as_values && !(node.is<op::Gather>() && i > 0);
     }
   }
   return demand;
@@ -68,6 +70,13 @@ bool turns_looked_up_rows(const Graph& graph, NodeId id, const std::vector<Cost>
   const Node& node = graph[id];
   return node.is<op::View>() && costs[node.inputs[0]].gathers && transposed_order(graph, id) &&
          example_value(element_count(node.shape), graph.sizes) >= kManyElements;
+}
+
+// A few positions that are themselves looked up, such as the types of tokens, take less time than a launch does.
+bool is_few_positions(const Graph& graph, const Node& node, Demand demand) {
+  constexpr int64_t kFew = 512;
+  return node.is<op::Gather>() && demand.uses == 1 && !demand.as_values &&
+         example_value(element_count(node.shape), graph.sizes) <= kFew;
 }
 
 }  // namespace
@@ -102,7 +111,8 @@ std::vector<bool> choose_realized(const Graph& graph, const Claims& claims, bool
       cost = {cost.operations + costs[input].operations, cost.loads + costs[input].loads,
               cost.costly || costs[input].costly, cost.gathers || costs[input].gathers};
     }
-    const bool cheap = !cost.costly && cost.loads <= 1 && cost.operations <= kCheapOperations;
+    const int cheap_loads = is_few_positions(graph, node, demand[id]) ? 2 : 1;
+    const bool cheap = !cost.costly && cost.loads <= cheap_loads && cost.operations <= kCheapOperations;
     const bool shared = (demand[id].uses > 1 || demand[id].repeated) && !recomputed.contains(id);
     const bool worth_keeping = !fuse || (shared && !cheap) || cost.operations > kMostInlinedOperations;
     if (node.is<op::Input, op::Weight, op::State, op::Reduce, op::Piece, op::Assembly, op::Carried, op::Next, op::Close,

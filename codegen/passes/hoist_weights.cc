@@ -40,6 +40,8 @@ class Hoister {
           inputs.push_back(rewriter.copy_of(input));
         } else if (is_depthwise(graph_, node) && inputs.size() == 1) {
           inputs.push_back(hoist_depthwise_filters(rewriter.target(), input));
+        } else if (node.is<op::Elementwise>()) {
+          inputs.push_back(hoist_narrow(rewriter.target(), input));
         } else {
           inputs.push_back(hoist(rewriter.target(), input,
                                  is_product(node) || node.is<op::Packed>() ||
@@ -98,6 +100,14 @@ class Hoister {
       parts.push_back(
           transpose(stored(model, factors, transpose(copy_to_weights(factors), last - 1, last)), last - 1, last));
     return rebuild(model, node, parts);
+  }
+
+  // Elementwise work widens a 16-bit weight more cheaply than it would load and hold twice the bytes.
+  Value hoist_narrow(Graph& model, NodeId id) {
+    const Node& node = graph_[id];
+    const bool widens = node.is<op::Cast>() && node.dtype == DType::kF32 && is_half(graph_[node.inputs[0]].dtype);
+    if (!widens && !node.is<op::View>()) return hoist(model, id, false);
+    return rebuild(model, node, {hoist_narrow(model, node.inputs[0])});
   }
 
   // Its kernel reads one tap of neighbouring filters at a time.

@@ -117,6 +117,27 @@ def test_a_first_convolution_and_its_pooling(tmp_path, target):
     assert "hopper_conv" in for_hopper(tmp_path, model, [x])
 
 
+def test_a_norms_weights_stay_in_16_bits(tmp_path, target):
+    model, x = nn.LayerNorm(96).half(), torch.randn(700, 96).half()
+    for weight in model.parameters():
+        nn.init.normal_(weight)
+    bundle = Bundle(tmp_path, model, (x,), target=target)
+    assert [weight.dtype for weight in load_file(bundle.path / "weights.safetensors").values()] == [torch.float16] * 2
+    assert_close(bundle(x)["output_0"], model.double()(x.double()), 1e-3)
+
+
+def test_a_few_positions_are_looked_up_by_the_kernel_that_uses_them(tmp_path, target):
+    def embed(table, renumbered, tokens):
+        return nn.functional.embedding(renumbered[tokens], table).softmax(-1)
+
+    table, renumbered, tokens = torch.randn(20, 48), torch.randint(20, (90,)), torch.randint(90, (3, 11))
+    bundle = Bundle(tmp_path, embed, (table, renumbered, tokens), target=target)
+    assert bundle.inspect().count("fuser") == 1
+    assert_close(bundle(table, renumbered, tokens)["output_0"], embed(table, renumbered, tokens), 1e-6)
+    assert "out of range" in bundle.error(table, renumbered, tokens + 90)
+    assert "out of range" in bundle.error(table, renumbered + 20, tokens)
+
+
 def test_inspect_says_why_an_executor_declined(tmp_path):
     export(tmp_path / "m.pt2", nn.Linear(16, 8), [torch.randn(4, 16)])
     report = ingot("inspect", tmp_path / "m.pt2", "--target", "cuda:sm_90a").stdout
