@@ -250,6 +250,13 @@ def test_causal_tiles_that_are_taken_in_pairs_and_those_left_over(tmp_path):
 
 
 @pytest.mark.gpu
+def test_many_short_triangles_take_small_tiles(tmp_path):
+    cases = [(64, 128, 128, "causal"), (32, 333, 333, "causal"), (40, 70, 512, "causal"), (64, 500, 200, "causal")]
+    check_attention(tmp_path, HOPPER, cases, batches=13, heads=4)
+    assert len(list(tmp_path.glob("*/kernels/wgmma_attention_64x64_by3_*.cu"))) == len(cases)
+
+
+@pytest.mark.gpu
 def test_attention_too_small_to_fill_the_gpu_takes_thin_tiles(tmp_path):
     cases = [(64, 128, 128, None), (64, 197, 197, "causal"), (32, 70, 53, "bool"), (64, 9, 256, "float")]
     cases += [(128, 73, 128, "causal"), (24, 200, 130, "causal"), (256, 40, 64, None), (64, 72, 192, "bool")]

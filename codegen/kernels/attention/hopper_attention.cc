@@ -20,7 +20,9 @@ std::vector<AttentionConfig> attention_candidates(const AttentionProblem& proble
   if (row_bytes <= 128 && !problem.masked) {
     const bool is_long = fills_gpu && problem.queries >= 1024;
     configs.insert(is_long ? configs.begin() : configs.end(), {3, keys, 1});
-    configs.push_back({1, 64, 3});
+    // Small tiles leave out more of a short triangle, and three blocks hide each other's starts and ends.
+    const bool is_short_triangle = fills_gpu && problem.causal && problem.keys <= 512;
+    configs.insert(is_short_triangle ? configs.begin() : configs.end(), {1, 64, 3});
   }
   return configs;
 }
