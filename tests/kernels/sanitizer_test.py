@@ -27,6 +27,10 @@ def gemms(weight, *xs):
     return [functional.gelu(x @ weight.mT) for x in xs]
 
 
+def biased(x, weight, bias, residual):
+    return functional.linear(x, weight, bias) + residual
+
+
 class FewRows(SpeltOut):
     def forward(self, x, weight):
         return functional.rms_norm(x, x.shape[1:]) @ weight.mT, super().forward(x)
@@ -61,6 +65,7 @@ TENSOR_CORES = {
     "exact_recurrence": lambda: recurrent(torch.float32, 19),
     "routines": lambda: (routines, [torch.rand(shape) for shape in ((131, 4), (131,), (1, 5, 9, 11), (3, 37, 37))]),
     "gemm": lambda: (gemms, halves((203, 1096), (1, 1096), (77, 1096), (1100, 1096))),
+    "windowed_gemm": lambda: (biased, halves((1101, 264), (4103, 264), (4103,), (1101, 4103))),
     "deep_gemm": lambda: (gemms, halves((520, 32776), (700, 32776))),
     "folded_norm": lambda: (Sandwich(layer_norm, 544, 520, norm_first=False).half(), halves((77, 544))),
     "few_rows": lambda: (FewRows(80, 2336), halves((2, 2336), (4301, 2336))),

@@ -43,6 +43,10 @@ CASES = {
         lambda x, w, b, r: functional.gelu(functional.linear(x, w, b)) + r,
         [(4096, 768), (3072, 768), (3072,), (4096, 3072)],
     ),
+    "unaligned": (
+        lambda x, w, b, r: functional.gelu(functional.linear(x, w, b)) + r,
+        [(4096, 768), (30523, 768), (30523,), (4096, 30523)],
+    ),
     "deep": (functional.linear, [(768, 32768), (768, 32768)]),
     "three warpgroups": (
         lambda x, w, b, r: functional.linear(x, w, b) + r,

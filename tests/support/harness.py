@@ -88,10 +88,10 @@ class Bundle:
         self.input_names = export(self.model_file, model, arguments, **export_options)
         ingot("compile", self.model_file, "-o", self.path, "--target", target, *flags)
 
-    def run(self, *tensors, status=0):
+    def run(self, *tensors, **options):
         named = zip(self.input_names, tensors, strict=True)
         save_file({name: torch.as_tensor(x).contiguous().clone() for name, x in named}, self.folder / "in")
-        return ingot("run", self.path, "--inputs", self.folder / "in", "--outputs", self.folder / "out", status=status)
+        return ingot("run", self.path, "--inputs", self.folder / "in", "--outputs", self.folder / "out", **options)
 
     def __call__(self, *tensors):
         self.run(*tensors)

@@ -32,8 +32,24 @@ std::string KernelBuilder::add_parameter(std::string type, std::string_view pref
 
 std::string KernelBuilder::pointer(BufferId id, Access access, int alignment) {
   Buffer& buffer = lowering_.plan.buffers.at(id);
-  buffer.alignment = std::max(buffer.alignment, alignment);
   largest_index_ = std::max(largest_index_, magnitude(element_count(buffer.shape)));
+  const std::string name = pointer_name(id, access);
+  if (hoped_aligned_ && alignment > buffer.alignment && (buffer.role == Role::kInput || buffer.role == Role::kOutput)) {
+    hoped_aligned_->insert(name);
+  } else {
+    buffer.alignment = std::max(buffer.alignment, alignment);
+  }
+  return name;
+}
+
+std::set<std::string> KernelBuilder::hoping_for_alignment(const std::function<void()>& write) {
+  hoped_aligned_.emplace();
+  write();
+  return std::exchange(hoped_aligned_, std::nullopt).value_or(std::set<std::string>{});
+}
+
+std::string KernelBuilder::pointer_name(BufferId id, Access access) {
+  const Buffer& buffer = lowering_.plan.buffers.at(id);
   std::string& name = pointers_[{id, access}];
   if (!name.empty()) return name;
   const std::string_view element = info(buffer.dtype).kernel_type;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -20,6 +22,8 @@ class KernelBuilder {
 
   // Each of these gives the text by which the body names the thing.
   std::string pointer(BufferId buffer, Access access, int alignment = 1);
+  // Calls `write`, whose code asks no more alignment of the caller's tensors. Gives the pointers that it must check.
+  std::set<std::string> hoping_for_alignment(const std::function<void()>& write);
   // The assembler is free to move a load of weights to its first use, where nothing hides it. This forbids that.
   void keep_loads_in_place() { keeps_loads_in_place_ = true; }
   // From here on, stores to the buffer go to a variable of the body's.
@@ -46,6 +50,7 @@ class KernelBuilder {
   void add_launch(const KernelDescription& description);
 
  private:
+  std::string pointer_name(BufferId id, Access access);
   std::string add_parameter(std::string type, std::string_view prefix, LaunchArgument argument);
 
   const Lowering& lowering_;
@@ -58,6 +63,7 @@ class KernelBuilder {
   std::map<std::string, Expr> sizes_;
   std::map<BufferId, std::pair<std::string, int64_t>> shifts_;
   std::map<std::string, std::string> fault_flags_;
+  std::optional<std::set<std::string>> hoped_aligned_;
   Substitution overruns_;
   int64_t largest_index_ = 0;
   bool keeps_loads_in_place_ = false;

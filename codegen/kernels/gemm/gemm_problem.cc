@@ -44,6 +44,12 @@ bool has_costly_epilogue(const Graph& graph, const Group& group) {
   });
 }
 
+bool can_window(const Lowering& lowering, const Group& group, const Contraction& contraction) {
+  return contraction.lanes() == 1 && std::holds_alternative<operand::Matrices>(contraction.a) && !contraction.bytes &&
+         !lowering.takes_scatters.contains(group.anchor.value_or(0)) &&
+         std::ranges::none_of(group.members, [&](NodeId id) { return lowering.graph[id].is<op::Piece>(); });
+}
+
 // What a tuning file has to tell apart.
 std::string kind_of(const Graph& graph, const Contraction& contraction) {
   const auto* how = graph[node_of(contraction.b)].as<op::Packed>();
@@ -81,8 +87,12 @@ std::vector<GemmProblem> gemm_problems(const Lowering& lowering, const Group& gr
                                     usual(contraction.columns), usual(steps) * step_depth, group.members.size(),
                                     kind_of(lowering.graph, contraction)),
                         contraction.lanes() > 1, has_costly_epilogue(lowering.graph, group)});
+    GemmProblem& problem = problems.back();
+    if (can_window(lowering, group, contraction)) {
+      problem.windowed_rows = std::max(below + 1, range.low);
+      problem.windowed_columns = contraction.columns.range().low;
+    }
     if (contraction.ends) {
-      GemmProblem& problem = problems.back();
       problem.batches = std::clamp<int64_t>(rows, 1, contraction.groups);
       const double mean = static_cast<double>(rows) / static_cast<double>(problem.batches);
       problem.rows = std::llround(mean + std::sqrt(mean));

@@ -16,6 +16,8 @@ struct GemmProblem {
   std::string name;     // As a tuning file has it.
   bool has_aligned_rows = true;
   bool has_costly_epilogue = false;
+  // If the rows are unaligned, and all that is stored lies as they do: the fewest rows and columns. Otherwise 0.
+  int64_t windowed_rows = 0, windowed_columns = 0;
 };
 
 // Where there may be many rows, only large weights gain from a kernel of its own for very few.

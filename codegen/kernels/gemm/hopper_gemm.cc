@@ -72,6 +72,8 @@ class HopperContraction {
     return static_cast<int>(lowering_.example(ceil_div(slices, ceil_div(slices, kMostSlices))));
   }
 
+  int lanes(const GemmConfig& config) const { return config.is_windowed ? 8 : contraction_.lanes(); }
+
   int tap_rows() const { return windows_ != nullptr ? static_cast<int>(windows_->geometry.dilation.back()) : 0; }
 
   std::optional<WindowFacts> window_facts() const {
@@ -103,7 +105,9 @@ class HopperContraction {
                                     {"kMostParts", config.most_parts},
                                     {"kMulticast", config.multicast},
                                     {"kKeepsIntegers", summing() == Summing::kExactIntegers},
-                                    {"kLanes", contraction_.lanes()},
+                                    {"kBandRows", config.band_rows},
+                                    {"kLanes", lanes(config)},
+                                    {"kWindowed", config.is_windowed},
                                     {"kFetchedBytes", finish.fetched_bytes},
                                     {"kColumnsEarly", config.takes_one_tile && finish.columns_are_weights},
                                     {"kWeightsInB", graph[tile_holder(graph, contraction_.b)].is<op::Weight>()},
@@ -113,10 +117,19 @@ class HopperContraction {
                                     {"kSharedBytes", config.shared_bytes}});
   }
 
-  EpilogueText epilogue(KernelBuilder& builder) const {
+  EpilogueText epilogue(KernelBuilder& builder, const GemmConfig& config) const {
     constexpr int kScalesAndResidual = 64;
+    if (config.is_windowed) return {windowed_epilogue(builder), kScalesAndResidual};
     if (can_share_epilogue(contraction_)) return sharing_epilogue(builder, group_, contraction_);
     return {fmt::format("sharing_nothing({})", whole_epilogue(builder)), kScalesAndResidual};
+  }
+
+  std::string windowed_epilogue(KernelBuilder& builder) const {
+    std::vector<std::string> arguments = {whole_epilogue(builder)};
+    const std::set<std::string> tensors = builder.hoping_for_alignment(
+        [&] { arguments.push_back(window_epilogue_function(builder, group_, contraction_.results(8))); });
+    arguments.insert(arguments.end(), tensors.begin(), tensors.end());
+    return fmt::format("windowed_epilogue({})", join(arguments));
   }
 
   std::string whole_epilogue(KernelBuilder& builder) const {
@@ -172,12 +185,12 @@ class HopperContraction {
 
     KernelBuilder builder(lowering_, layer_of(lowering_.graph, group_));
     if (config.takes_one_tile) builder.keep_loads_in_place();
-    const std::string a = tile_reader(builder, contraction_.a, {config.rows_a, depth, config.shared_taps});
-    const std::string b =
-        tile_reader(builder, contraction_.b,
-                    {config.tile_n, depth, config.shared_taps, {{contraction_.lanes(), config.multicast}}});
+    const std::string a =
+        tile_reader(builder, contraction_.a, {config.rows_a, depth, config.shared_taps, {}, config.is_windowed});
+    const std::string b = tile_reader(builder, contraction_.b,
+                                      {config.tile_n, depth, config.shared_taps, {{lanes(config), config.multicast}}});
     const std::optional<BufferId> streams = weights_buffer(lowering_, tile_holder(lowering_.graph, contraction_.b));
-    const EpilogueText finish = epilogue(builder);
+    const EpilogueText finish = epilogue(builder, config);
     CodeWriter& out = builder.body();
     out.line("const auto epilogue = {};", finish.text);
     const std::string size_list = join(sizes, ", ", [&](Expr size) { return builder.int_parameter(size); });

@@ -3,18 +3,32 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace ingot {
 namespace {
 
 constexpr int kManySteps = 64;
+constexpr int64_t kSmallPartOfL2 = 8 << 20;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 int64_t tile_count(const GemmProblem& problem, const GemmConfig& config) {
   return problem.batches * ceil_div(problem.rows, int64_t{config.tile_m} * config.multicast) * config.multicast *
          ceil_div(problem.columns, config.tile_n);
+}
+
+// Each band reads all of B. Where that comes from memory, a band is as tall as L2 can keep its rows of A.
+int band_rows(const GemmProblem& problem, const GemmConfig& config) {
+  constexpr int64_t kUsual = 2048;
+  const int64_t kept = config.has_small_b ? 0 : kSmallPartOfL2 / (problem.steps * 128);
+  return static_cast<int>(std::clamp(kept / kUsual * kUsual, kUsual, 4 * kUsual));
+}
+
+bool can_window(const GemmProblem& problem, const GemmConfig& config) {
+  return config.moves_registers() && std::has_single_bit(static_cast<unsigned>(config.tile_m)) &&
+         problem.windowed_rows >= config.tile_m && problem.windowed_columns >= config.tile_n + 7;
 }
 
 // Gives the ring all the shared memory that is left. The kernel asserts that the sum is enough.
@@ -35,7 +49,9 @@ bool fit_stages(GemmConfig& config, const GemmProblem& problem, int halo, const 
   const bool one_tile_each = tile_count(problem, config) <= target.multiprocessors || config.split_k > 1;
   const int64_t useful = one_tile_each ? std::max<int64_t>(ceil_div(problem.steps, config.split_k), 2) : kMostStages;
   config.stages = static_cast<int>(std::min<int64_t>({fitting, useful, kMostStages}));
-  config.has_small_b = problem.columns * problem.steps * config.shared_taps * 128 <= 8 << 20;
+  config.has_small_b = problem.columns * problem.steps * config.shared_taps * 128 <= kSmallPartOfL2;
+  config.band_rows = band_rows(problem, config);
+  config.is_windowed = can_window(problem, config);
   config.keeps_apart = config.shares_multiprocessor && config.has_small_b && problem.rows > 16 &&
                        tile_count(problem, config) * config.split_k <= target.multiprocessors_for(config.cluster());
   GemmProblem largest = problem;

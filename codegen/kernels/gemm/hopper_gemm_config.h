@@ -29,10 +29,16 @@ struct GemmConfig {
   bool keeps_apart = false;
   // The grid covers every tile.
   bool takes_one_tile = false;
+  // Unaligned rows are finished in aligned packs.
+  bool is_windowed = false;
+  // Tiles are taken down a band of so many rows, and then across it.
+  int band_rows = 0;
 
   std::string name() const;
   // Whether it serves the fewer rows of another launch as well as that one's own configuration does.
-  bool replaces(const GemmConfig& other) const { return name() == other.name() && rows_a == other.rows_a; }
+  bool replaces(const GemmConfig& other) const {
+    return name() == other.name() && rows_a == other.rows_a && is_windowed == other.is_windowed;
+  }
   int cluster() const { return split_k * multicast; }
   int blocks_per_multiprocessor() const { return shares_multiprocessor ? 2 : 1; }
   bool moves_registers() const { return groups > 1 && !shares_multiprocessor; }

@@ -20,14 +20,24 @@ StridedSource source_of(const Graph& graph, const operand::Filters& filters) {
 }
 
 // wgmma gives a lane two of each 8 columns, so row 8a + 2b + c of a tile lands where the order [b, a, c] puts it.
+// Rows past the last whole eight are reached by a tile that starts further along c.
 argument::TensorMap dealt(argument::TensorMap map, TileStep::Dealing dealing) {
   const Expr stride = map.strides[0];
   const int pair = dealing.lanes == 8 ? 2 : 1;
   const int pairs = dealing.lanes / pair;
-  map.sizes = {map.sizes[0], pair, floor_div(map.sizes[1], dealing.lanes), pairs, map.sizes[2]};
+  const Expr rows = map.sizes[1];
+  map.sizes = {map.sizes[0], pair + mod(rows, dealing.lanes), floor_div(rows, dealing.lanes), pairs, map.sizes[2]};
   map.strides = {stride, stride * dealing.lanes, stride * pair, map.strides[1]};
   map.box = {map.box[0], pair, map.box[1] / dealing.lanes, pairs, 1};
   map.box[pairs > 1 ? 3 : 2] /= dealing.blocks;
+  return map;
+}
+
+// Likewise, but row 8a + c lands in the order [c, a].
+argument::TensorMap strided(argument::TensorMap map) {
+  map.sizes = {map.sizes[0], floor_div(map.sizes[1], 8), 8 + mod(map.sizes[1], 8), map.sizes[2]};
+  map.strides.insert(map.strides.begin(), 8 * map.strides[0]);
+  map.box = {map.box[0], map.box[1] / 8, 8, 1};
   return map;
 }
 
@@ -44,8 +54,10 @@ class ReaderWriter {
     const bool batched = batch_stride != 0;
     const Expr row_stride = shape[leading] == 1 ? round_up(shape.back(), 8) : source.layout.strides[leading];
     const Shape sizes = {shape.back(), shape[leading], batched ? element_count(without_last(shape, 2)) : 1};
-    return fmt::format("MatrixTiles{{{}, {}, {}}}",
-                       map(source, sizes, {row_stride, batched ? batch_stride : row_stride}), batched, step_.depth);
+    const std::string tiles =
+        fmt::format("MatrixTiles{{{}, {}, {}}}", map(source, sizes, {row_stride, batched ? batch_stride : row_stride}),
+                    batched, step_.depth);
+    return step_.is_strided ? fmt::format("StridedMatrixTiles{{{}}}", tiles) : tiles;
   }
 
   std::string operator()(const operand::Filters& filters) const {
@@ -96,6 +108,7 @@ class ReaderWriter {
                                     .swizzle_bytes = kRowBytes,
                                     .windows = windows,
                                     .rounds_to_tf32 = dtype == DType::kF32};
+    if (step_.is_strided) return builder_.tensor_map(strided(plain));
     return builder_.tensor_map(step_.dealing ? dealt(plain, *step_.dealing) : plain);
   }
 

@@ -21,6 +21,8 @@ struct TileStep {
     int lanes, blocks;
   };
   std::optional<Dealing> dealing = {};
+  // For hopper_windows.cuh's A: a matrix's rows that are 8 apart land side by side.
+  bool is_strided = false;
 };
 
 std::string tile_reader(KernelBuilder& builder, const ContractionOperand& operand, const TileStep& step);

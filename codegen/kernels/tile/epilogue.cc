@@ -65,6 +65,14 @@ std::string epilogue_text(TileWriter& tile, const Group& group, int sums, const 
   return out.text() + "}";
 }
 
+std::string window_epilogue_function(KernelBuilder& builder, const Group& group, const EpilogueResults& results) {
+  TileWriter tile(builder, {.lanes = results.sums, .quick_math = stores_only_halves(builder.lowering(), group)});
+  const Expr row = tile.variable("batch", results.batches) * results.rows + tile.variable("m", results.rows);
+  const Expr start = row * results.columns;
+  write_epilogue(tile, group, start + tile.declare_window("n", results.columns, start));
+  return epilogue_text(tile, group, results.sums);
+}
+
 std::string epilogue_function(KernelBuilder& builder, const Group& group, const EpilogueResults& results) {
   TileWriter tile(builder, {.lanes = results.sums / group.anchor_step,
                             .quick_math = stores_only_halves(builder.lowering(), group)});

@@ -13,6 +13,8 @@ struct EpilogueResults {
 
 // The lambda that a GEMM template calls for them; see portable_gemm.h.
 std::string epilogue_function(KernelBuilder& builder, const Group& group, const EpilogueResults& results);
+// Likewise for unaligned rows, from a column whose place in the result is aligned; see hopper_windows.cuh.
+std::string window_epilogue_function(KernelBuilder& builder, const Group& group, const EpilogueResults& results);
 
 // Its steps. The first declares the variables `batch`, `m` and `pack`, and gives the members' position.
 Expr declare_position(TileWriter& tile, const Group& group, const EpilogueResults& results);

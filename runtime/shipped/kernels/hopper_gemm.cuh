@@ -16,7 +16,9 @@
 //   kSplitK             blocks of a cluster that share one tile's depth
 //   kMostParts          into which a tile of the last wave is cut; see hopper_parts.cuh
 //   kMulticast          blocks of a cluster that take neighbouring tiles down M, and share each copy of B
-//   kLanes              columns that one call of the epilogue takes: 8, or 1 where rows are not aligned
+//   kBandRows           tiles are taken down a band of so many rows, and then across it
+//   kLanes              columns that one call of the epilogue takes: 8, or 1 for unaligned rows that are not windowed
+//   kWindowed           rows are unaligned, and most of their columns still go 8 at a time; see hopper_windows.cuh
 //   kFetchedBytes       what such a call loads for itself
 //   kColumnsEarly       what the epilogue's rows share is weights, and is loaded before earlier kernels finish
 //   kWeightsInB         B is not written by earlier kernels, so it is fetched before they finish
@@ -132,7 +134,10 @@ class HopperGemm : Config {
     const TilePlace place = tiles_[part.tile];
     const int top = (static_cast<int>(place.row) * kMulticast + (kMulticast > 1 ? rank_ : 0)) * kTileM;
     const int row = Config::kShiftsRows ? min_of(top, max_of(sizes_.rows - kTileM, 0)) : top;
-    return {static_cast<int>(place.batch), row, static_cast<int>(place.column) * kTileN, top};
+    // A map that deals B out has whole eights of rows, so the last tile moves left to end with B.
+    const int left = static_cast<int>(place.column) * kTileN;
+    const int column = Config::kWindowed ? min_of(left, sizes_.columns - kTileN) : left;
+    return {static_cast<int>(place.batch), row, column, top, left};
   }
 
   // B's map is over [depth, 2 rows, eights of rows, 4 pairs of rows, batch], which deals a tile's rows out to the
@@ -141,7 +146,7 @@ class HopperGemm : Config {
   INGOT_DEVICE BoxCorner corner_of(TilesB b, GemmPlace at, int step, int tap) const {
     const int share = kMulticast > 1 ? rank_ : 0;
     const auto [x, y, z] = b.box(at.batch, at.column, step, tap);
-    if constexpr (kLanes == 8) return {{x, 0, y / 8, share * 4 / kMulticast, z}};
+    if constexpr (kLanes == 8) return {{x, Config::kWindowed ? y % 8 : 0, y / 8, share * 4 / kMulticast, z}};
     return {{x, 0, y + share * kTileN / kMulticast, 0, z}};
   }
 
@@ -320,7 +325,7 @@ class HopperGemm : Config {
          work += turns * work_stride()) {
       const TilePart part = part_of(work);
       GemmPlace at = place_of(part);
-      at.row += first_row + warp % 4 * 16;
+      at.row += Results::row_at(first_row + warp % 4 * 16);
       const auto wait = [&] {
         if (!kOneTile && work >= turns * work_stride()) return;
         if constexpr (kOneTile) finish_computing(at.batch, at.row, at.column);
@@ -343,7 +348,7 @@ class HopperGemm : Config {
 
   GemmSizes sizes_;
   Span following_;
-  BandedTiles<2048 / (kTileM * kMulticast)> tiles_;
+  BandedTiles<Config::kBandRows / (kTileM * kMulticast)> tiles_;
   int rank_;
   PartedTiles parted_;
   uint32_t stages_;

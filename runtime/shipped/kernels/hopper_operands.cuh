@@ -28,6 +28,16 @@ struct MatrixTiles {
   }
 };
 
+// Likewise, with a map over [depth, eights of rows, rows, batch], so that rows which are 8 apart land side by side.
+struct StridedMatrixTiles : MatrixTiles {
+  INGOT_DEVICE auto at(int batch, int row) const {
+    return [=, self = *this](uint32_t to, Barrier landed, int step) {
+      const auto [x, y, z] = self.box(batch, row, step);
+      copy_box(to, landed, self.map, x, y / 8, y % 8, z);
+    };
+  }
+};
+
 // A convolution's depth runs over taps, and within a tap over the channels of one group, which is the batch.
 struct TapSteps {
   int count, depth;

@@ -1,13 +1,14 @@
 // Takes one warp's sums of hopper_gemm.cuh through the epilogue, in units of 8 rows by a run of 32 columns.
 //
-// With aligned rows, B's rows arrive dealt out so that a lane's sums in a unit are 8 neighbouring columns, and go
-// straight from its registers. Otherwise the warp turns each unit around in shared memory.
+// With aligned or windowed rows, B's rows arrive dealt out so that a lane's sums in a unit are 8 neighbouring columns,
+// and go straight from its registers. Otherwise the warp turns each unit around in shared memory.
 #pragma once
 
 #include <utility>
 
 #include "hopper.cuh"
 #include "hopper_moments.cuh"
+#include "hopper_windows.cuh"
 
 namespace ingot_device {
 
@@ -20,7 +21,7 @@ struct GemmSizes {
 
 struct GemmPlace {
   int batch, row, column;
-  int top;  // The results of earlier rows are another tile's.
+  int top, left;  // The results of earlier rows and columns are another tile's.
 };
 
 // Holds some values, and gives them to a function.
@@ -74,6 +75,7 @@ template <class Config>
 class HopperResults : Config {
   using Config::kLanes;
   using Config::kSplitK;
+  using Config::kWindowed;
 
  public:
   static constexpr int kSlabs = Config::kTileM / (Config::kPingPong ? 1 : Config::kGroups) / 64;
@@ -88,10 +90,19 @@ class HopperResults : Config {
   static constexpr int kRows = kSplitK > 1 ? 1 : 2 * kSlabs;
   static constexpr int kUnits = (kRuns + kTakers - 1) / kTakers * kRows;
   static constexpr int kUnitBytes = 1024;
+  static constexpr bool kStagesUnits = kLanes == 1 || kWindowed;
+  static constexpr int kRowStep = kWindowed ? 8 : 1;  // Between the rows of a unit.
   static_assert(kSplitK == 1 || kSlabs == 1);
 
  public:
-  static constexpr int kStagingBytes = (kSplitK > 1 ? kUnits * kSplitK : (kLanes == 1 ? 2 : 0)) * kUnitBytes;
+  static constexpr int kStagingBytes = (kSplitK > 1 ? kUnits * kSplitK : (kStagesUnits ? 2 : 0)) * kUnitBytes;
+
+  // Which of a tile's rows is at this place in shared memory.
+  static INGOT_DEVICE constexpr int row_at(int place) {
+    constexpr int kEights = Config::kTileM / 8;
+    static_assert(!kWindowed || (kEights & (kEights - 1)) == 0, "the rows of two places must add up");
+    return kWindowed ? place % kEights * 8 + place / kEights : place;
+  }
 
   // `landed` counts the partial sums that come to `staging`.
   INGOT_DEVICE HopperResults(GemmSizes sizes, int rank, uint32_t staging, Barrier landed)
@@ -105,13 +116,17 @@ class HopperResults : Config {
   template <class Epilogue, class Wait, class Multiply>
   INGOT_DEVICE void make(GemmPlace at, Epilogue epilogue, Wait wait, Multiply multiply) const {
     if constexpr (!Config::kColumnsEarly) wait();
-    if constexpr (kLanes == 8) {
+    if constexpr (!kStagesUnits) {
       make_packs(at, epilogue, wait, multiply, std::make_index_sequence<kRows>(),
                  std::make_index_sequence<units_to_fetch<Epilogue>(0, 0)>());
     } else {
       Sums sums;
       if (!multiply(sums, StepsTaken::kAll)) return;
       exchange(sums);
+      if constexpr (kWindowed) {
+        if (epilogue.is_aligned && WindowedRow<Config::kTileN>::has_room(at.left, sizes_.columns))
+          return finish_windows(sums, at, epilogue);
+      }
       INGOT_EACH (unit, kUnits) finish_columns(sums, unit, at, epilogue.of_pack);
     }
   }
@@ -120,7 +135,7 @@ class HopperResults : Config {
   static INGOT_DEVICE int lane() { return static_cast<int>(threadIdx.x % 32); }
   INGOT_DEVICE int run_of(int unit) const { return unit / kRows * kTakers + rank_ / 2; }
   INGOT_DEVICE bool is_in_tile(int unit) const { return kRuns % kTakers == 0 || run_of(unit) < kRuns; }
-  INGOT_DEVICE int first_row(int unit) const { return unit % kRows / 2 * 64 + (unit % kRows + rank_) % 2 * 8; }
+  INGOT_DEVICE int first_row(int unit) const { return row_at(unit % kRows / 2 * 64 + (unit % kRows + rank_) % 2 * 8); }
 
   INGOT_DEVICE bool has_result(GemmPlace at, int row) const {
     return (!Config::kShiftsRows || row >= at.top) && is_within(row, sizes_.rows, Config::kTileM) &&
@@ -170,6 +185,16 @@ class HopperResults : Config {
     }
   }
 
+  template <class Epilogue>
+  INGOT_DEVICE void finish_windows(const Sums& sums, GemmPlace at, Epilogue epilogue) const {
+    INGOT_EACH (row, kRows) {
+      const unsigned first = static_cast<unsigned>(at.batch) * sizes_.rows + at.row + first_row(row);
+      const int own = own_row(at, row);
+      WindowedRow<Config::kTileN>(at.batch, own, at.column, first * sizes_.columns, has_result(at, own))
+          .finish(epilogue, [&](int run, int i) { return sum_at(sums, row, run, i); });
+    }
+  }
+
   // Each lane takes one column, so that unaligned rows are still written in runs.
   template <class OfPack>
   INGOT_DEVICE void finish_columns(const Sums& sums, int unit, GemmPlace at, OfPack of_pack) const {
@@ -179,24 +204,28 @@ class HopperResults : Config {
             [&](uint32_t offset, float4 four) { store_shared(staged + offset, four); });
       __syncwarp();
     }
+    const int member = kLanes == 8 ? lane() / 8 : lane() % 8 / 2;
+    const int sum = kLanes == 8 ? lane() % 8 : lane() / 8 * 2 + lane() % 2;
     float values[8][1];
     INGOT_EACH (row, 8) {
-      const uint32_t from =
-          staged + staged_offset(lane() / 16, row, lane() % 8 / 2) + lane() / 8 % 2 * 8 + lane() % 2 * 4;
+      const uint32_t from = staged + staged_offset(sum / 4, row, member) + sum % 4 * 4;
       values[row][0] = load_shared(from);
       INGOT_EACH (part, kSplitK - 1) values[row][0] += load_shared(from + (part + 1) * kUnitBytes);
     }
     const int top = at.row + first_row(unit);
     const int column = at.column + run_of(unit) * 32 + lane();
-    if (!is_in_tile(unit) || !has_column(column)) return;
+    if (!is_in_tile(unit) || !has_column(column) || (kWindowed && column < at.left)) return;
     // Without a branch for each row, their loads and stores overlap.
     const auto finish_rows = [&](bool has_all) {
       INGOT_EACH (row, 8) {
-        if (has_all || has_result(at, top + row))
-          of_pack(at.batch, Config::kTaps == 1 ? top + row : result_row(top + row), column)(values[row]);
+        const int m = top + row * kRowStep;
+        if (has_all || has_result(at, m))
+          of_pack(at.batch, Config::kTaps == 1 ? m : result_row(m), column)(values[row]);
       }
     };
-    Config::kTaps == 1 && has_result(at, top) && has_result(at, top + 7) ? finish_rows(true) : finish_rows(false);
+    // Only the last of a row's tiles is not windowed, which is not worth the code.
+    const bool has_all = Config::kTaps == 1 && !kWindowed && has_result(at, top) && has_result(at, top + 7);
+    has_all ? finish_rows(true) : finish_rows(false);
   }
 
   template <class Epilogue>
@@ -234,7 +263,7 @@ class HopperResults : Config {
     return end > fetched ? end - fetched : 1;
   }
 
-  INGOT_DEVICE int own_row(GemmPlace at, int unit) const { return at.row + first_row(unit) + lane() / 4; }
+  INGOT_DEVICE int own_row(GemmPlace at, int unit) const { return at.row + first_row(unit) + lane() / 4 * kRowStep; }
   INGOT_DEVICE int own_column(GemmPlace at, int unit) const { return at.column + run_of(unit) * 32 + lane() % 4 * 8; }
 
   template <class Epilogue>
