@@ -70,6 +70,7 @@ CASES = {
 TENSOR_CORES = {
     "gemm_from": Case(functional.linear, MATRIX, weights(72, 1024)),
     "gemm_into": Case(lambda x, w: functional.linear(x, w).relu(), (MATRIX[0], 64), weights(1024, 64)),
+    "gemm_into_odd_rows": Case(functional.linear, (MATRIX[0], 256), weights(1027, 256)),
     "conv": Case(channels_last(lambda x, w: functional.conv2d(x, w / 8, padding=1)), IMAGES, weights(64, 64, 3, 3)),
     "attention": Case(lambda x: functional.scaled_dot_product_attention(x, x, x), (8200, 16, 128, 128)),
 }
