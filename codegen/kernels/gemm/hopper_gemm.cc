@@ -84,7 +84,8 @@ class HopperContraction {
     if (windows_->geometry.stride.back() != 1 || halo > kLargestHalo) return WindowFacts{slices_};
     const int64_t width = std::max<int64_t>(lowering_.example(windows_->positions.back()), 1);
     return WindowFacts{slices_, static_cast<int>(taps), static_cast<int>(halo),
-                       static_cast<double>(halo) / static_cast<double>(width)};
+                       static_cast<double>(halo) / static_cast<double>(width),
+                       lowering_.example(contraction_.tap_depth()) % slice_depth_ != 0};
   }
 
   std::string config_declaration(const GemmConfig& config, Expr rows, int unrolled, const EpilogueText& finish) const {

@@ -77,7 +77,7 @@ int64_t last_parts(const GemmProblem& problem, const GemmConfig& config, const T
 }
 
 // In cycles. The kernel's own costs are fitted to the same timings as the target's rates.
-double estimate(const GemmProblem& problem, const GemmConfig& config, int slices, Summing summing,
+double estimate(const GemmProblem& problem, const GemmConfig& config, const WindowFacts& facts, Summing summing,
                 const Target& target) {
   const WgmmaRates& rates = target.wgmma_rates;
   const auto blocks = static_cast<double>(tile_count(problem, config) * config.split_k);
@@ -86,7 +86,8 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   const auto steps = static_cast<double>(ceil_div(problem.steps, config.split_k));
 
   const double slabs = config.tile_m / 64.0;
-  const double issue = slices * config.shared_taps * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
+  const double issue =
+      facts.slices * config.shared_taps * slabs * std::max(config.tile_n / 2.0, (64 + config.tile_n) / 4.0);
   const double multiply = summing == Summing::kPromoted ? issue + 165 : 1.2 * issue;
   const double rows_copied = std::min<double>(config.rows_a, static_cast<double>(problem.rows));
   const double bytes = (rows_copied + static_cast<double>(config.shared_taps * config.tile_n) / config.multicast) * 128;
@@ -119,7 +120,10 @@ double estimate(const GemmProblem& problem, const GemmConfig& config, int slices
   // Unaligned rows are written in part sectors at each edge of a tile. FP8 gains from multicast only with many rows.
   const double edges = problem.columns % 8 != 0 && waves > 1 ? 1 + 24.0 / config.tile_n : 1;
   const double lockstep = summing == Summing::kPromoted && config.multicast > 1 && problem.rows <= 1024 ? 1.1 : 1;
-  return edges * lockstep * (start + std::max(products, streaming) + std::min(products, streaming) / 4 + epilogue);
+  // Settles a near tie as measured: with 24 channels a deeper ring of smaller tiles wins, and with 16 or 32 it loses.
+  const double shallow = facts.has_part_slice && config.ping_pong && config.stages <= 3 ? 1.03 : 1;
+  const double total = start + std::max(products, streaming) + std::min(products, streaming) / 4 + epilogue;
+  return edges * lockstep * shallow * total;
 }
 
 }  // namespace
@@ -187,7 +191,7 @@ std::vector<GemmConfig> gemm_candidates(const GemmProblem& problem, const std::o
       usable.push_back(config);
   }
   std::ranges::stable_sort(usable, {}, [&](const GemmConfig& config) {
-    return estimate(as_seen_by(config), config, facts.slices, summing, target);
+    return estimate(as_seen_by(config), config, facts, summing, target);
   });
   return usable;
 }

@@ -52,6 +52,8 @@ struct WindowFacts {
   int shared_taps = 1;
   int halo = 0;
   double padding_share = 0;
+  // The channels of those taps end inside a slice.
+  bool has_part_slice = false;
 };
 
 // FP8's instructions keep few bits of a sum, so each step's is added to a second set of registers.
