@@ -26,9 +26,11 @@ int band_rows(const GemmProblem& problem, const GemmConfig& config) {
   return static_cast<int>(std::clamp(kept / kUsual * kUsual, kUsual, 4 * kUsual));
 }
 
+// Only deep products are cut into parts, and those gain nothing from windows.
 bool can_window(const GemmProblem& problem, const GemmConfig& config) {
-  return config.moves_registers() && std::has_single_bit(static_cast<unsigned>(config.tile_m)) &&
-         problem.windowed_rows >= config.tile_m && problem.windowed_columns >= config.tile_n + 7;
+  return config.moves_registers() && config.most_parts == 1 &&
+         std::has_single_bit(static_cast<unsigned>(config.tile_m)) && problem.windowed_rows >= config.tile_m &&
+         problem.windowed_columns >= config.tile_n + 7;
 }
 
 // Gives the ring all the shared memory that is left. The kernel asserts that the sum is enough.
